@@ -1,0 +1,1 @@
+"""The format on disk: parts, ledgers, the manifest, and reading and verifying them."""

@@ -1,0 +1,70 @@
+"""Parts end to end, read as one run of rows."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tensormill.dataset.parts import Part, PartReader
+from tensormill.dataset.rows import Ragged, Rows, concatenate, offsets_of
+from tensormill.dataset.schema import Field, Schema, arrow_type
+
+
+class PartSequence:
+    """Reads ranges in order with little memory: only the part that was read last stays open."""
+
+    def __init__(self, folder: Path, schema: Schema, parts: Sequence[Part]) -> None:
+        self.folder, self.schema = folder, schema
+        self.parts = [part for part in parts if part.rows]
+        self.starts = offsets_of([part.rows for part in self.parts])
+        self._open: PartReader | None = None
+
+    def reader(self, index: int) -> PartReader:
+        reader = self._open
+        if reader is None or reader.part is not self.parts[index]:
+            reader = self._open = PartReader(self.folder, self.schema, self.parts[index])
+        return reader
+
+    def read(self, start: int, stop: int, names: Sequence[str]) -> Rows:
+        pieces = [self.reader(i).read(low, high, names) for i, low, high in spans(self.starts, start, stop)]
+        return concatenate(pieces) if pieces else self._no_rows(names)
+
+    def total(self, name: str) -> int:
+        """The sum of an array's lengths over all rows."""
+        return sum(part.arrays[name].total for part in self.parts)
+
+    def length(self, name: str) -> int | None:
+        """The length that an array has in every row, or None if it varies."""
+        lengths = {part.arrays[name].length for part in self.parts} or {self.schema[name].shape[0]}
+        return lengths.pop() if len(lengths) == 1 else None
+
+    def values(self, name: str, start: int, stop: int) -> NDArray[Any]:
+        """[stop - start, ...] of an array's rows laid end to end."""
+        starts = offsets_of([part.arrays[name].total for part in self.parts])
+        pieces = [self.reader(i).values(name, low, high) for i, low, high in spans(starts, start, stop)]
+        if not pieces:
+            return self._no_rows([name]).arrays[name].values
+        return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
+
+    def _no_rows(self, names: Sequence[str]) -> Rows:
+        columns, arrays = {}, {}
+        for name in names:
+            field = self.schema.get(name, Field("string"))
+            if field.is_array:
+                arrays[name] = Ragged(np.empty((0, *field.tail), field.dtype), np.empty(0, np.int64))
+            else:
+                columns[name] = pa.array([], arrow_type(field.dtype))
+        return Rows(0, columns, arrays)
+
+
+def spans(starts: NDArray[np.int64], start: int, stop: int) -> Iterator[tuple[int, int, int]]:
+    """Cut [start, stop) at `starts`: each piece's index, and its bounds counted from that piece's start."""
+    index = int(np.searchsorted(starts, start, "right")) - 1
+    while start < stop:
+        base, end = int(starts[index]), min(stop, int(starts[index + 1]))
+        if end > start:
+            yield index, start - base, end - base
+        start, index = end, index + 1

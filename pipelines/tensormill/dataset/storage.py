@@ -1,0 +1,132 @@
+"""All writing to a dataset's folder. A commit is always one file arriving under its final name."""
+
+import contextlib
+import errno
+import os
+import secrets
+import shutil
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import xxhash
+
+from tensormill.errors import Refused
+
+T = TypeVar("T")
+
+_OUTAGES = frozenset(
+    getattr(errno, name)
+    for name in ("ENOSPC", "EDQUOT", "EIO", "ESTALE", "ENOTCONN", "EROFS", "EHOSTDOWN", "ENODEV", "ENFILE")
+)
+
+
+@dataclass(frozen=True)
+class Stored:
+    """What a file held when it was written. The checksum is XXH3-64, in hexadecimal."""
+
+    size: int
+    checksum: str
+
+
+def token() -> str:
+    """A name that no other attempt will pick."""
+    return secrets.token_hex(4)
+
+
+def write(path: Path, pieces: Iterable[Any], *, scratch: Path | None = None, sync: bool = True) -> Stored:
+    """Write buffers end to end, so that `path` appears whole or not at all.
+
+    The unfinished file lies in `scratch`, or hidden beside `path`.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = (scratch or path.parent) / f".{token()}.tmp"
+    checksum, size = xxhash.xxh3_64(), 0
+    try:
+        with open(temporary, "wb") as file:
+            for piece in pieces:
+                size += file.write(piece)
+                checksum.update(piece)
+        publish(temporary, path, sync=sync)
+    except BaseException:
+        remove(temporary)
+        raise
+    return Stored(size, checksum.hexdigest())
+
+
+def publish(finished: Path, path: Path, *, sync: bool = True) -> None:
+    """Give a finished file its final name, once its bytes are safely on disk."""
+    if sync:
+        with open(finished, "rb") as file:
+            os.fsync(file.fileno())
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        os.replace(finished, path)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        with open(finished, "rb") as file:  # the target's folder is another mount
+            write(path, iter(lambda: file.read(1 << 20), b""))
+        remove(finished)
+
+
+def inspect(path: Path | str) -> Stored:
+    """A file's size and checksum as they are now."""
+    checksum, size = xxhash.xxh3_64(), 0
+    with open(path, "rb", buffering=0) as file:
+        while block := file.read(1 << 20):
+            checksum.update(block)
+            size += len(block)
+    return Stored(size, checksum.hexdigest())
+
+
+def size_of(path: Path | str) -> int | None:
+    """A file's size, or None if it is not there."""
+    try:
+        return os.stat(path).st_size
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+def names_in(folder: Path) -> list[str]:
+    """The sorted names in a folder that may not exist."""
+    try:
+        return sorted(os.listdir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def remove(path: Path) -> None:
+    """Delete a file or a whole folder, if it is there."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path, ignore_errors=True)
+    else:
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            path.unlink()
+
+
+def write_json(path: Path, value: object, *, sync: bool = True) -> None:
+    write(path, [msgspec.json.format(msgspec.json.encode(value), indent=1), b"\n"], sync=sync)
+
+
+def read_json(path: Path, kind: type[T]) -> T | None:
+    """One of the dataset's own JSON files, or None if it is not there."""
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise Refused(
+            f"{path}: damaged, or not made by tensormill ({error}). Build with --overwrite to replace it."
+        ) from None
+
+
+def is_outage(error: BaseException | None) -> bool:
+    """Whether an error, or one that led to it, says that storage is full or away."""
+    while error is not None:
+        if isinstance(error, OSError) and error.errno in _OUTAGES:
+            return True
+        error = error.__cause__ or error.__context__
+    return False

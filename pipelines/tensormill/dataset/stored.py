@@ -1,0 +1,77 @@
+"""A dataset as it lies on disk, for code that reads it in order: exports, combining stages, reports."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from tensormill.dataset.ledger import read_ledger
+from tensormill.dataset.manifest import MANIFEST, Manifest, read_manifest, require_manifest
+from tensormill.dataset.rows import Rows
+from tensormill.dataset.schema import ITEM_COLUMN
+from tensormill.dataset.sequence import PartSequence
+from tensormill.errors import Refused, nearest
+
+
+class StoredDataset:
+    """The rows of the manifest's parts, with the fields that combining stages added.
+
+    It pickles as a path, so it can be an argument of any number of tasks.
+    """
+
+    def __init__(self, folder: Path, manifest: Manifest | None = None, manifest_name: str = MANIFEST) -> None:
+        self.folder = folder
+        self.manifest = manifest or require_manifest(folder)
+        self._manifest_name = manifest_name
+        self.main = PartSequence(folder, self.manifest.schema, self.manifest.parts)
+        added = [PartSequence(folder / c.folder, c.schema, c.parts) for c in self.manifest.combined.values()]
+        self._sequences = {name: parts for parts in (self.main, *added) for name in parts.schema}
+        self.schema = {name: parts.schema[name] for name, parts in self._sequences.items()}
+
+    def __len__(self) -> int:
+        return self.manifest.rows
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, (self.folder, self._manifest_name, self.manifest.digest, self.manifest.finished_at)
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """What the pipeline's `info` returned."""
+        return self.manifest.info
+
+    def sequence(self, name: str) -> PartSequence:
+        """The parts that hold a field."""
+        if name == ITEM_COLUMN:
+            return self.main
+        if name not in self._sequences:
+            raise KeyError(f'the dataset has no column "{name}"; {nearest(name, self.schema)}')
+        return self._sequences[name]
+
+    def read(self, start: int, stop: int, names: Sequence[str] | None = None) -> Rows:
+        """Rows [start, stop) of the named fields, or of all. "__item__" names each row's item key."""
+        names = list(self.schema if names is None else names)
+        stop = min(stop, len(self))
+        pieces = [
+            parts.read(start, stop, [name for name in names if self.sequence(name) is parts])
+            for parts in dict.fromkeys(map(self.sequence, names))
+        ]
+        columns = {name: column for rows in pieces for name, column in rows.columns.items()}
+        arrays = {name: array for rows in pieces for name, array in rows.arrays.items()}
+        return Rows(max(0, stop - start), columns, arrays)
+
+    def ranges(self) -> list[tuple[int, int]]:
+        """Each part's rows as (start, stop): the cheapest way to share out the dataset among tasks."""
+        return list(pairwise(self.main.starts.tolist()))
+
+    def ledgers(self, columns: Sequence[str] | None = None) -> Iterator[Any]:
+        """Every item's entry, in item order, as one Arrow table a part."""
+        return (read_ledger(self.folder, part.name, columns).table for part in self.manifest.parts)
+
+
+@lru_cache(maxsize=4)
+def _reopen(folder: Path, manifest_name: str, digest: str, finished_at: str) -> StoredDataset:
+    manifest = read_manifest(folder, manifest_name)
+    if manifest is None or manifest.digest != digest:
+        raise Refused(f"{folder.parent}: moved or rebuilt since it was opened ({finished_at}). Open it again.")
+    return StoredDataset(folder, manifest, manifest_name)
