@@ -1,0 +1,174 @@
+"""Find out what a worker was doing when it died, and why it died.
+
+Dask says neither. So a task keeps a breadcrumb file that names what it is working on, faulthandler writes
+the stack of a fault or an overrun beside it, and the nanny records how the process ended. A worker whose
+nanny recorded nothing was lost with its node or its job, which is not the fault of what it was running.
+"""
+
+import contextlib
+import faulthandler
+import json
+import os
+import signal
+import struct
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import quote
+
+from distributed import NannyPlugin, get_worker
+from distributed.core import Status
+
+_SPAN = struct.Struct("<qq")
+_NOTHING = (-1, -1)
+
+TIMEOUT, CRASH, MEMORY, LOST = "Timeout", "Crash", "OutOfMemory", "WorkerLost"
+
+
+@dataclass(frozen=True)
+class Death:
+    """`span` is what the task had named last: None if it had named nothing, or had not begun."""
+
+    kind: str
+    reason: str
+    span: tuple[int, int] | None = None
+    stack: str = ""
+
+
+class Rerun(Exception):
+    """Dask started a task again after its worker died."""
+
+
+class Watch:
+    """A task's breadcrumb and time limit, on the worker."""
+
+    def __init__(self, folder: Path, task: str, timeout_s: float | None) -> None:
+        self._crumb, self._stack = folder / f"{task}.crumb", folder / f"{task}.stack"
+        self._worker = get_worker()
+        # There is one timer a process and it ends the process, so it needs a lone thread and a nanny.
+        self._alone = bool(self._worker.nanny) and self._worker.state.nthreads == 1
+        self._timeout_s = timeout_s if self._alone else None
+        self._armed_until = 0.0
+
+    def __enter__(self) -> Self:
+        try:
+            self._descriptor = os.open(self._crumb, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+        except FileExistsError:
+            raise Rerun from None
+        who = {"worker": self._worker.address, "pid": os.getpid(), "timeout_s": self._timeout_s}
+        os.write(self._descriptor, _SPAN.pack(*_NOTHING) + json.dumps(who).encode())
+        self._stack_file = open(self._stack, "wb")
+        if self._alone:
+            faulthandler.enable(self._stack_file, all_threads=False)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._disarm()
+        if self._alone:
+            faulthandler.disable()
+        self._stack_file.close()
+        os.close(self._descriptor)
+        self._crumb.unlink(missing_ok=True)
+        self._stack.unlink(missing_ok=True)
+
+    def begin(self, start: int, stop: int, *, at_least_s: float = 0.0) -> None:
+        """Name the span that the next death is blamed on, and give it the whole time limit."""
+        os.pwrite(self._descriptor, _SPAN.pack(start, stop), 0)
+        if not self._timeout_s:
+            return
+        # The slack lets a pipeline enforce the limit itself, and lets quick items share one timer.
+        limit_s, now = max(self._timeout_s, at_least_s), time.monotonic()
+        if not limit_s + 0.5 <= self._armed_until - now <= limit_s + 1:
+            faulthandler.dump_traceback_later(limit_s + 1, exit=True, file=self._stack_file)
+            self._armed_until = now + limit_s + 1
+
+    def rest(self) -> None:
+        """What follows has no time limit, and nothing is blamed for a death during it."""
+        os.pwrite(self._descriptor, _SPAN.pack(*_NOTHING), 0)
+        self._disarm()
+
+    def _disarm(self) -> None:
+        if self._armed_until:
+            faulthandler.cancel_dump_traceback_later()
+            self._armed_until = 0.0
+
+
+class Witness(NannyPlugin):  # type: ignore[misc]
+    """Makes a nanny record how its worker ended. Dask has no hook for that; the tests pin the one we use."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.name = f"tensormill-witness-{folder}"
+
+    def setup(self, nanny: Any) -> None:
+        self.watch(nanny)
+
+    def teardown(self, nanny: Any) -> None:
+        vars(nanny).pop("_on_worker_exit", None)
+
+    def watch(self, nanny: Any) -> None:
+        restart = nanny._on_worker_exit
+
+        async def record_and_restart(code: int) -> None:
+            if nanny.status == Status.running:
+                ended = {"code": code, "over_limit_pid": nanny.memory_manager._last_terminated_pid}
+                with contextlib.suppress(OSError):
+                    path = _exit_path(self.folder, nanny.worker_address)
+                    path.write_text(json.dumps(ended | {"memory_limit": nanny.memory_manager.memory_limit}))
+            await restart(code)
+
+        nanny._on_worker_exit = record_and_restart
+
+
+@contextlib.contextmanager
+def witnessed(client: Any, folder: Path) -> Iterator[None]:
+    """Have every nanny of a cluster, present or still to come, be a witness for a while."""
+    witness = Witness(folder)
+    client.register_plugin(witness, name=witness.name)
+    try:
+        yield
+    finally:
+        with contextlib.suppress(Exception):  # the cluster may be gone
+            client.unregister_worker_plugin(witness.name, nanny=True)
+
+
+def inquest(folder: Path, task: str, *, patient: bool) -> Death | None:
+    """Why a task's worker died. While `patient`, None means that the nanny may yet say."""
+    try:
+        crumb = (folder / f"{task}.crumb").read_bytes()
+        span, who = _SPAN.unpack_from(crumb), json.loads(crumb[_SPAN.size :])
+        stack = (folder / f"{task}.stack").read_text(errors="replace")
+    except (OSError, ValueError, struct.error):
+        return Death(LOST, "its worker was lost")
+    blamed = None if span == _NOTHING else span
+    if stack.startswith("Timeout ("):
+        return Death(TIMEOUT, f"timed out after {who['timeout_s']:g} s (--item-timeout)", blamed, stack)
+    try:
+        ended = json.loads(_exit_path(folder, who["worker"]).read_text())
+    except (OSError, ValueError):
+        if patient:
+            return None
+        if stack:
+            return Death(CRASH, f"crashed its worker: {stack.splitlines()[0]}", blamed, stack)
+        return Death(LOST, "its worker was lost", blamed)
+    return Death(*_cause(ended, who["pid"]), blamed, stack)
+
+
+def _cause(ended: dict[str, Any], pid: int) -> tuple[str, str]:
+    code = ended["code"]
+    if ended["over_limit_pid"] == pid:
+        limit = ended["memory_limit"] / 2**20
+        return MEMORY, f"outgrew the worker's memory limit of {limit:.0f} MiB (--memory-limit)"
+    if code >= 0:
+        return CRASH, f"ended its worker process with exit code {code}"
+    if -code in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        return LOST, "its worker was stopped from outside"
+    if -code == signal.SIGKILL:
+        return MEMORY, "its worker was killed (SIGKILL), most likely for running out of memory"
+    return CRASH, f"crashed its worker: {signal.strsignal(-code)} ({signal.Signals(-code).name})"
+
+
+def _exit_path(folder: Path, worker: str) -> Path:
+    return folder / f"{quote(worker, safe='')}.exit"
