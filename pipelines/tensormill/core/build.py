@@ -1,0 +1,173 @@
+"""A build from start to end: lock, plan, fan out, commit, export."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from tensormill.core import commit, stamps
+from tensormill.core.contract import Pipeline
+from tensormill.core.events import Finished, Listener, Notice, Stopped
+from tensormill.core.exports import choose_exports, run_exports
+from tensormill.core.history import State
+from tensormill.core.options import Options
+from tensormill.core.plan import LOST, Plan
+from tensormill.core.prepare import Target
+from tensormill.core.session import Session, check_run_options
+from tensormill.core.tally import Tally
+from tensormill.dataset import storage
+from tensormill.dataset.lock import Lock, refuse_if_busy
+from tensormill.dataset.manifest import FORMAT_VERSION, JOURNAL, MANIFEST, Journal, Manifest, dataset_folder
+from tensormill.dataset.status import EARLIER, Summary, summary_of
+from tensormill.dataset.stored import StoredDataset
+from tensormill.errors import Outage, Refused, Unfinished
+from tensormill.export.ownership import refuse_foreign_files
+
+_JOURNAL_EVERY_S = 1.0
+
+
+def build(
+    pipeline: Pipeline,
+    out_dir: Path,
+    options: Options,
+    listeners: Sequence[Listener] = (),
+    client: Any = None,
+) -> Summary:
+    folder = dataset_folder(out_dir)
+    target = checked_target(pipeline, folder, options)
+    exports = choose_exports(target.pipeline, folder, options.export)
+    first = target.chain()[0]
+    keys = None if first.is_up_to_date(first.read_state()) else first.listing.keys
+    if not options.overwrite:
+        refuse_foreign_files(folder, exports, keys)
+    session = Session(folder / "scratch", options, listeners, client)
+    with stop_reported(session), Lock(folder) as lock, session:
+        for step in target.chain():
+            manifest = _build_dataset(step, session, lock)
+        if target.earlier is None:
+            storage.remove(folder / EARLIER)
+        run_exports(StoredDataset(folder, manifest), target.pipeline, exports, session, overwrite=options.overwrite)
+    summary = summary_of(folder, manifest)
+    session.emit(Finished(summary))
+    return summary
+
+
+def checked_target(pipeline: Pipeline, folder: Path, options: Options) -> Target:
+    if options.overwrite and options.keep_built:
+        raise Refused("--overwrite rebuilds what --keep-built would keep. Give one of them.")
+    check_run_options(options)
+    refuse_if_busy(folder)
+    return Target(pipeline, folder, options)
+
+
+@contextlib.contextmanager
+def stop_reported(session: Session) -> Iterator[None]:
+    """Tell the listeners why a command stopped, and give storage errors their cure."""
+    try:
+        try:
+            yield
+        except (OSError, Outage) as error:
+            place = session.scratch.parent.parent
+            raise Unfinished(f"{place}: {error}\nMend that and run the same command to resume.") from error
+    except (Exception, KeyboardInterrupt) as error:
+        session.emit(Stopped(str(error) or "interrupted"))
+        raise
+
+
+def _build_dataset(target: Target, session: Session, lock: Lock) -> Manifest:
+    folder, state = target.folder, target.read_state()
+    if state.manifest and target.is_up_to_date(state):
+        counts = state.manifest.items
+        counts = replace(counts, built=0, reused=counts.built + counts.reused)
+        return _amend(target, state.manifest, replace(state.manifest, items=counts))
+    plan = target.plan(state)
+    tally = Tally(dict(plan.whole_parts), plan.settled, plan.schema)
+    session.emit(Notice(describe_plan(target.name, plan)))
+    journal = Journal(FORMAT_VERSION, target.name, plan.history.last_run + 1, plan.recipes, damaged=state.damaged)
+    journal = replace(journal, pardoned=state.journal.pardoned if state.journal else ())
+    if plan.has_work:
+        _fan_out(target, plan, tally, journal, session, lock)
+    stamps.remember(folder, *plan.rehashed)
+    draft = _draft(target, state, plan, tally, journal.run)
+    draft = commit.combine(folder, draft, target.pipeline.combiners(), state, session)
+    lock.confirm()
+    old = state.manifest
+    if old and not state.journal and (draft.parts, draft.combined) == (old.parts, old.combined):
+        return _amend(target, old, replace(draft, run=old.run, finished_at=old.finished_at, versions=old.versions))
+    commit.commit(folder, draft)
+    return draft
+
+
+def _amend(target: Target, before: Manifest, after: Manifest) -> Manifest:
+    """No row has changed. Write the manifest only if it has something new to say, such as a moved input."""
+    after = replace(after, settings=target.settings("data", "code", "selection", "export"))
+    if replace(after, items=before.items) != before:
+        storage.write_json(target.folder / MANIFEST, after)
+    commit.tidy(target.folder, after)
+    return after
+
+
+def describe_plan(name: str, plan: Plan) -> str:
+    reasons = ", ".join(f"{count:,} {reason}" for reason, count in plan.reasons.items())
+    work = f"{plan.to_compute:,} to build ({reasons})" if reasons else "nothing to build"
+    return f"{name}: {len(plan.listing):,} items, {work}" + (f", {plan.dropped:,} to drop" if plan.dropped else "")
+
+
+def _fan_out(target: Target, plan: Plan, tally: Tally, journal: Journal, session: Session, lock: Lock) -> None:
+    job = target.job(plan, target.folder)
+    written_at = 0.0
+
+    def record(*, always: bool = False) -> None:
+        nonlocal written_at
+        if always or time.monotonic() - written_at > _JOURNAL_EVERY_S:
+            lock.confirm()
+            storage.write_json(
+                target.folder / JOURNAL,
+                replace(journal, items=tally.counts, rows=tally.rows, stage=target.name),
+            )
+            written_at = time.monotonic()
+
+    def tick() -> None:
+        with contextlib.suppress(OSError):  # the workers meet the same outage, and wait it out
+            record()
+
+    record(always=True)
+    from tensormill.core.loop import FailureStreak, Loop  # Dask is imported only when there is work
+
+    try:
+        Loop(session, target.name, job, plan, tally, target.options.outage_retries).run(tick)
+    except FailureStreak as streak:
+        journal = replace(journal, pardoned=(*journal.pardoned, (journal.run, streak.kind)))
+        tally.counts = replace(tally.counts, failed=tally.counts.failed - tally.failed_kinds[streak.kind])
+        raise
+    finally:
+        with contextlib.suppress(OSError):
+            record(always=True)
+
+
+def _draft(target: Target, state: State, plan: Plan, tally: Tally, run: int) -> Manifest:
+    parts = [tally.parts[position] for position in sorted(tally.parts)]
+    digest, items_digest, used = commit.digests_of(target.folder, parts)
+    kept = tuple(name for name in plan.recipes.kept if name in used)
+    known = {name: plan.recipes.known[name] for name in (*kept, plan.recipes.current)}
+    return Manifest(
+        format_version=FORMAT_VERSION,
+        pipeline=target.name,
+        settings=target.settings("data", "code", "selection", "export"),
+        info=commit.as_stored(target.pipeline.info()),
+        schema=tally.schema or {},
+        items=tally.counts,
+        rows=tally.rows,
+        digest=digest,
+        items_digest=items_digest,
+        mixed=bool(kept),
+        recipes=replace(plan.recipes, known=known, kept=kept, retired=()),
+        run=run,
+        listing_stamp=None if tally.failed_kinds[LOST] else target.listing_stamp,
+        finished_at=commit.now(),
+        versions=commit.versions(),
+        seconds=commit.add_seconds(state.manifest, tally.seconds),
+        parts=parts,
+    )

@@ -1,0 +1,1 @@
+"""Consolidate a dataset into the layouts that training code already reads."""

@@ -1,0 +1,18 @@
+"""The exports that every dataset has."""
+
+from tensormill.export.arrays import arrays_of
+from tensormill.export.contract import Export
+from tensormill.export.hdf5 import write_hdf5
+from tensormill.export.npz import write_npz
+from tensormill.export.parquet import write_parquet
+from tensormill.export.single_zarr import write_zarr
+
+STANDARD_EXPORTS = {
+    "npz": Export(lambda data, folder, work: write_npz(folder / "data.npz", arrays_of(data)), ("data.npz",)),
+    "hdf5": Export(lambda data, folder, work: write_hdf5(folder / "data.h5", arrays_of(data), work), ("data.h5",)),
+    "parquet": Export(lambda data, folder, work: write_parquet(folder / "data.parquet", data), ("data.parquet",)),
+    "zarr": Export(
+        lambda data, folder, work: write_zarr(folder / "data.zarr", arrays_of(data), work),
+        ("data.zarr/**/*",),
+    ),
+}
