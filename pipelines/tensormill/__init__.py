@@ -1,0 +1,38 @@
+"""Turn raw data into training datasets on Dask."""
+
+from typing import TYPE_CHECKING
+
+from tensormill.errors import ItemError, Outage, Refused, Skip, Unfinished
+from tensormill.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from tensormill.api.building import build
+    from tensormill.api.opening import open_dataset
+    from tensormill.core.contract import Batch, Columns, Combiner, Item, Pipeline, Stage
+    from tensormill.core.fingerprint import code_digest
+    from tensormill.core.settings import setting
+    from tensormill.core.steps import timed
+    from tensormill.dataset.rows import Ragged
+    from tensormill.dataset.schema import Field
+    from tensormill.export.contract import Export, ItemExport
+
+__version__ = "0.1.0"
+__all__ = [
+    "Batch", "Columns", "Combiner", "Export", "Field", "Item", "ItemError", "ItemExport", "Outage", "Pipeline",
+    "Ragged", "Refused", "Skip", "Stage", "Unfinished", "build", "code_digest", "open_dataset", "setting", "timed",
+]  # fmt: skip
+
+__getattr__ = lazy_names(
+    __name__,
+    {
+        "build": "api.building",
+        "open_dataset": "api.opening",
+        **dict.fromkeys(("Batch", "Columns", "Combiner", "Item", "Pipeline", "Stage"), "core.contract"),
+        "code_digest": "core.fingerprint",
+        "setting": "core.settings",
+        "timed": "core.steps",
+        "Ragged": "dataset.rows",
+        "Field": "dataset.schema",
+        **dict.fromkeys(("Export", "ItemExport"), "export.contract"),
+    },
+)

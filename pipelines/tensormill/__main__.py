@@ -1,0 +1,3 @@
+from tensormill.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""What the command line and Python both call: find a pipeline, build, export, open, and say how it goes."""

@@ -1,0 +1,17 @@
+"""Open a finished dataset."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from tensormill.api.registry import installed_pipeline
+from tensormill.core.contract import Pipeline
+from tensormill.dataset.manifest import dataset_folder
+from tensormill.dataset.reader import Dataset
+from tensormill.dataset.stored import StoredDataset
+
+
+def open_dataset(out_dir: str | os.PathLike[str], **options: Any) -> Dataset:
+    """The dataset in a build's output folder. Opening it runs none of the code that built it."""
+    stored = StoredDataset(dataset_folder(Path(out_dir)))
+    return (installed_pipeline(stored.manifest.pipeline) or Pipeline).open(stored, **options)

@@ -1,0 +1,92 @@
+"""Progress on stderr: bars on a terminal, and a line now and then in a batch log."""
+
+import shlex
+import sys
+import time
+from pathlib import Path
+from typing import Any, Self
+
+from tensormill.api.wording import outcome, pace
+from tensormill.core.events import ClusterReady, Event, Finished, ItemFailed, Notice, Progress
+from tensormill.text import harmless
+
+_LEVELS = ("debug", "info", "warning", "error")
+_LINE_EVERY_S = 15.0
+_FAILURES_SHOWN = 10
+
+
+class Terminal:
+    def __init__(self, level: str, out_dir: Path) -> None:
+        self._level, self._out_dir = _LEVELS.index(level), out_dir
+        self._bars: Any = None
+        self._stages: dict[str, Any] = {}
+        self._next_line_at = time.monotonic() + _LINE_EVERY_S
+        self._failures = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._stop_bars()
+
+    def __call__(self, event: Event) -> None:
+        match event:
+            case Notice(text, warning):
+                self._say(text, "warning" if warning else "info")
+            case ClusterReady(workers, dashboard):
+                self._say(
+                    f"{workers} worker{'s' * (workers != 1)}" + (f", dashboard at {dashboard}" if dashboard else "")
+                )
+            case Progress() if event.total and self._shows("info"):
+                self._draw(event) if sys.stderr.isatty() else self._log(event)
+            case ItemFailed(_, key, reason):
+                self._failures += 1
+                if self._failures <= _FAILURES_SHOWN:
+                    self._say(f"failed: {key}: {reason}", "warning")
+            case Finished(summary):
+                self._stop_bars()
+                self._say(outcome(summary))
+                if summary.items.failed:
+                    folder = shlex.quote(str(self._out_dir))
+                    self._say(
+                        f"`tensormill failures {folder}` lists them; --retry-failed tries them again.",
+                        "warning",
+                    )
+
+    def _shows(self, level: str) -> bool:
+        return _LEVELS.index(level) >= self._level
+
+    def _say(self, text: str, level: str = "info") -> None:
+        if self._shows(level):
+            print(harmless(text), file=sys.stderr, flush=True)
+
+    def _log(self, progress: Progress) -> None:
+        if progress.stage in self._stages and progress.done == progress.total:
+            return
+        if progress.done == progress.total or time.monotonic() > self._next_line_at:
+            self._say(f"{progress.stage}: {pace(progress)}")
+            self._next_line_at = time.monotonic() + _LINE_EVERY_S
+            if progress.done == progress.total:
+                self._stages[progress.stage] = None
+
+    def _draw(self, progress: Progress) -> None:
+        if self._bars is None:
+            from rich import progress as rich
+            from rich.console import Console
+
+            name, text = (rich.TextColumn(f, markup=False) for f in ("{task.description}", "{task.fields[pace]}"))
+            console = Console(stderr=True, soft_wrap=True)
+            self._bars = rich.Progress(
+                name, rich.BarColumn(24), text, console=console, refresh_per_second=4, redirect_stdout=False
+            )
+            self._bars.start()
+        if progress.stage not in self._stages:
+            self._stages[progress.stage] = self._bars.add_task(progress.stage, pace="")
+        self._bars.update(
+            self._stages[progress.stage], completed=progress.done, total=progress.total, pace=pace(progress)
+        )
+
+    def _stop_bars(self) -> None:
+        if self._bars is not None:
+            self._bars.stop()
+            self._bars = None

@@ -1,0 +1,74 @@
+"""The command line. Each command is a module with `run(arguments)`, imported only when it is the one asked for."""
+
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import tensormill
+from tensormill.errors import Refused, Unfinished, nearest
+from tensormill.text import harmless
+
+COMMANDS = {
+    "demo": "make a small store of recordings and build it",
+    "build": "build a dataset, or bring it up to date",
+    "export": "write npz, HDF5, Parquet or Zarr from a finished dataset",
+    "status": "say where a dataset stands, also while it builds",
+    "failures": "list the failed or the skipped items, with their reasons",
+    "verify": "check a dataset and its exports against their checksums",
+    "report": "write report.html, which shows what is in a dataset",
+    "init": "draft a spec from a folder of recordings",
+    "cluster": "write or check a profile for a job queue",
+}
+
+FINISHED, UNFINISHED, REFUSED, SOME_FAILED, INTERRUPTED = 0, 1, 2, 3, 130
+
+
+def main() -> NoReturn:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupt)
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    try:
+        return _dispatch(arguments)
+    except Refused as error:
+        return _stop(f"tensormill: {error}", REFUSED)
+    except Unfinished as error:
+        return _stop(f"tensormill: {error}", UNFINISHED)
+    except KeyboardInterrupt:
+        return _stop("tensormill: interrupted. The same command resumes.", INTERRUPTED)
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return UNFINISHED
+    except OSError as error:
+        return _stop(f"tensormill: {error}", UNFINISHED)
+
+
+def _dispatch(arguments: Sequence[str]) -> int:
+    command = arguments[0] if arguments else "--help"
+    if command in ("-h", "--help"):
+        listed = "\n".join(f"  {name:<10}{summary}" for name, summary in COMMANDS.items())
+        print(f"usage: tensormill COMMAND [--help] ...\n\n{tensormill.__doc__}\n\ncommands:\n{listed}")
+        return FINISHED if arguments else REFUSED
+    if command == "--version":
+        print(f"tensormill {tensormill.__version__}")
+        return FINISHED
+    if command not in COMMANDS:
+        raise Refused(f'"{command}" is not a command; {nearest(command, COMMANDS)}')
+    return int(importlib.import_module(f"{__name__}.{command}").run(arguments[1:]))
+
+
+def _interrupt(number: int, frame: object) -> None:
+    """The first signal stops in good order. Another ends the process at once, which is just as safe."""
+    for each in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(each, lambda number, frame: os._exit(INTERRUPTED))
+    raise KeyboardInterrupt
+
+
+def _stop(message: str, code: int) -> int:
+    print(harmless(message), file=sys.stderr)
+    return code

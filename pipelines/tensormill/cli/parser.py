@@ -1,0 +1,93 @@
+"""Flags made from settings classes, and JSON for stdout."""
+
+import argparse
+import contextlib
+import json
+import os
+import sys
+import typing
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import MISSING, asdict, is_dataclass
+from pathlib import Path
+from typing import Any, Literal, NoReturn
+
+from tensormill.cli import COMMANDS
+from tensormill.core.settings import Setting
+from tensormill.errors import Refused, nearest
+
+
+class Parser(argparse.ArgumentParser):
+    """Its errors are refusals. Settings that were not given stay out of the result, so a recipe can give them."""
+
+    def __init__(self, command: str, description: str | None = None) -> None:
+        summary = description or COMMANDS[command.split()[0]]
+        super().__init__(f"tensormill {command}", description=summary.replace("%", "%%"), allow_abbrev=False)
+
+    def error(self, message: str) -> NoReturn:
+        raise Refused(f"{message} (see {self.prog} --help)")
+
+    def add_dataset(self) -> None:
+        self.add_argument("out_dir", type=Path, metavar="OUT", help="the folder that was a build's --out-dir")
+        self.add_json()
+
+    def add_json(self) -> None:
+        self.add_argument("--json", action="store_true", help="print the result as JSON on stdout")
+
+    def add_settings(self, title: str, settings: Iterable[Setting]) -> None:
+        group = self.add_argument_group(title)
+        for setting in settings:
+            how: dict[str, Any] = {"metavar": setting.metavar or _metavar(setting)}
+            if setting.type is bool:
+                how = {
+                    "action": argparse.BooleanOptionalAction
+                    if setting.kind != "run" or setting.default
+                    else "store_true"
+                }
+            elif setting.many:
+                how |= {"action": "extend", "nargs": "+"}
+            group.add_argument(setting.flag, default=argparse.SUPPRESS, help=_help(setting), **how)
+
+    def read(self, arguments: Sequence[str]) -> dict[str, Any]:
+        flags = list(self._option_string_actions)
+        for argument in arguments:
+            if argument.startswith("--") and (flag := argument.partition("=")[0]) not in [*flags, "--"]:
+                self.error(f"there is no flag {flag}; {nearest(flag, flags, most=50)}")
+        found, extra = self.parse_known_args(arguments)
+        if extra:
+            self.error(f'"{extra[0]}" belongs to no flag. If it came from a glob, put the glob in quotes')
+        return vars(found)
+
+
+def print_json(value: Any) -> None:
+    print(
+        json.dumps(
+            value,
+            default=lambda one: asdict(one) if is_dataclass(one) and not isinstance(one, type) else str(one),
+        )
+    )
+
+
+@contextlib.contextmanager
+def stdout_kept_clean() -> Iterator[None]:
+    """What users' code prints goes to stderr, so that stdout holds our JSON alone."""
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+def _metavar(setting: Setting) -> str:
+    if typing.get_origin(setting.type) is Literal:
+        return "|".join(map(str, typing.get_args(setting.type)))
+    return {int: "N", float: "X", Path: "PATH"}.get(setting.type, "TEXT")
+
+
+def _help(setting: Setting) -> str:
+    unsaid = setting.default is None or setting.default is False or setting.default in ((), "")
+    note = " (required)" if setting.default is MISSING else "" if unsaid else f" (default: {setting.default})"
+    return (setting.help + note).replace("%", "%%")

@@ -1,0 +1,1 @@
+"""The files pipeline: one function, called on each file that a pattern matches."""
