@@ -1,0 +1,44 @@
+import dask
+import pytest
+from hypothesis import HealthCheck, settings
+
+import tensormill
+from tensormill_cluster.local import WORKER_CONFIG
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def client():
+    """Two worker processes that tests share, since starting a cluster costs more than most builds."""
+    from distributed import Client, LocalCluster
+
+    config = WORKER_CONFIG | {"distributed.deploy.lost-worker-timeout": "1h"}
+    with dask.config.set(config):
+        cluster = LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            silence_logs=50,
+        )
+    with cluster, Client(cluster, set_as_default=False) as client:
+        yield client
+
+
+@pytest.fixture
+def build(client, tmp_path):
+    """`tensormill.build` on the shared workers, into `tmp_path / "out"` unless `out_dir` says otherwise."""
+
+    def run(pipeline, out_dir=tmp_path / "out", **settings):
+        return tensormill.build(pipeline, out_dir, client, **settings)
+
+    return run
