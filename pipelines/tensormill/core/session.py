@@ -29,6 +29,7 @@ class Session:
         self.scratch, self.options = scratch, options
         self._listeners, self._client = list(listeners), client
         self._cluster: Cluster | None = None
+        self._inputs: Sequence[Path] = ()
         self._stack = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
@@ -49,6 +50,10 @@ class Session:
     def emit(self, event: Event) -> None:
         for listener in self._listeners:
             listener(event)
+
+    def expect_inputs(self, paths: Sequence[Path]) -> None:
+        """Name a few input files. Workers on other machines are checked for seeing them."""
+        self._inputs = paths
 
     def cluster(self, most_workers: int | None = None) -> "Cluster":
         if self._cluster is None:
