@@ -1,0 +1,1 @@
+"""Telemetry recordings into labelled windows."""
