@@ -31,6 +31,9 @@ def run(arguments: Sequence[str]) -> int:
     given = parser.read(arguments[1:])
     as_json, dry, config = given.pop("json"), given.pop("dry_run"), given.pop("config")
     settings = (_read_recipe(config, describe(cls.Settings) | describe(Options)) if config else {}) | given
+    if (answer := cls.answer(settings)) is not None:
+        print(harmless(answer))
+        return FINISHED
     if not (out_dir := given.get("out_dir") or settings.get("out_dir")):
         parser.error("--out-dir is required")
     del settings["out_dir"]

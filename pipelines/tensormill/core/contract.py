@@ -124,12 +124,20 @@ class Pipeline:
     batch_size: int = 1
     """The most items in a batch. The engine gives fewer while they are slow."""
 
+    most_workers: int | None = None
+    """If set, its tasks go to no more workers than this, as when each takes a licence seat."""
+
     settings: Any = NoSettings()
 
     def __init__(self, **settings: Any) -> None:
         self.settings = make_settings(self.Settings, settings)
 
     # On the driver
+
+    @classmethod
+    def answer(cls, given: Mapping[str, Any]) -> str | None:
+        """Text to print in place of building, if the flags as given only ask a question."""
+        return None
 
     def check(self) -> None:
         """Read and check small inputs (a spec, a model's header) before any work, or raise `Refused`."""

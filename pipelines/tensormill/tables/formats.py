@@ -1,0 +1,185 @@
+"""Delimited text, JSON lines and Parquet, each as column names and pieces of Arrow columns."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tensormill.errors import Refused
+from tensormill.tables import limits
+from tensormill.tables.dialect import Dialect
+from tensormill.tables.layout import find_layout
+from tensormill.tables.lines import encoding_of, read_lines, read_text
+from tensormill.tables.numbers import POINT, decimals_shown
+from tensormill.tables.records import Record, read_records
+from tensormill.tables.streams import Source, open_source
+from tensormill.text import printable
+
+_PIECE_ROWS, _PIECE_CHARACTERS = 65_536, 32 << 20
+_HEAD_LINES, _HEAD_BYTES = limits.LINES_ABOVE_HEADER + 300, 1 << 20
+
+
+class BadRow(NamedTuple):
+    line: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Piece:
+    """`lines` is [rows]: each row's line in the file, or in Parquet its number from 1."""
+
+    lines: NDArray[np.int64]
+    columns: list[Any]
+    bad: list[BadRow]
+
+
+@dataclass(frozen=True)
+class Content:
+    """`decimals` are the decimal marks that the first rows prove. `typed` columns have types, not just text."""
+
+    names: list[str]
+    pieces: Callable[[], Iterator[Piece]]
+    decimals: set[str] = field(default_factory=lambda: {POINT})
+    delimiter: str | None = None
+    typed: bool = False
+
+
+def delimited(source: Source, dialect: Dialect, expect: Sequence[str], name: str, *, multiline: bool) -> Content:
+    encoding = encoding_of(source, dialect.encoding, name)
+    head, size = [], 0
+    for line in islice(read_lines(source, encoding, name), _HEAD_LINES):
+        head.append(line)
+        if (size := size + len(line[1])) > _HEAD_BYTES and len(head) > 2:
+            break
+    layout = find_layout(head, dialect.delimiter, expect, name)
+    names = list(layout.header.cells)
+    while not names[-1] and not any(cell for row in layout.sample for cell in row.cells[len(names) - 1 :]):
+        names.pop()
+
+    def records() -> Iterator[Record]:
+        below = islice(read_lines(source, encoding, name), layout.header.line - 1, None)
+        for record in islice(read_records(below, layout.delimiter, multiline=multiline), 1, None):
+            cells = record.cells
+            if record.problem or (len(cells) == len(names) and any(cells)):
+                yield record
+            elif len(cells) > len(names) and not any(cells[len(names) :]) and any(cells):
+                yield Record(record.line, cells[: len(names)])
+            elif any(cells):
+                yield Record(record.line, [], f"{len(cells)} cells, but the header has {len(names)}")
+
+    sample = pa.array([cell for row in layout.sample for cell in row.cells if len(cell) < 40], pa.string())
+    # Between commas, "1,5" is more often a list than a number, so it proves nothing for other columns.
+    decimals = decimals_shown(sample) & {POINT} if layout.delimiter == "," else decimals_shown(sample)
+    return Content(names, lambda: _pieces(records(), len(names)), decimals, layout.delimiter)
+
+
+def json_lines(source: Source, dialect: Dialect, name: str, *, array: bool) -> Content:
+    """Objects, one a line or in one array. Values become text; those of an inner object get dotted names."""
+    encoding = encoding_of(source, dialect.encoding, name)
+
+    def objects() -> Iterator[tuple[int, dict[str, str] | str]]:
+        if array:
+            yield from ((n, _flat(value)) for n, value in enumerate(_json_array(source, encoding, name), start=1))
+        else:
+            yield from ((n, _json_line(line)) for n, line in read_lines(source, encoding, name) if line.strip())
+
+    found: dict[str, str] = {}
+    for number, cells in objects():
+        found.update(cells if isinstance(cells, dict) else {})
+        if len(found) > limits.COLUMNS:
+            raise Refused(f"{name}, line {number}: more than the limit of {limits.COLUMNS:,} different keys.")
+    if not (names := list(found)):
+        raise Refused(f"{name}: no line is a JSON object with keys.")
+
+    def records() -> Iterator[Record]:
+        for line, cells in objects():
+            yield Record(line, [], cells) if isinstance(cells, str) else Record(line, [cells.get(n, "") for n in names])
+
+    return Content(names, lambda: _pieces(records(), len(names)))
+
+
+def parquet(source: Source, name: str) -> Content:
+    import pyarrow.parquet as pq
+
+    def batches(*, only_schema: bool = False) -> Iterator[Any]:
+        with open_source(source, name) as raw:
+            try:
+                file = pq.ParquetFile(raw, pre_buffer=False)
+                yield from [file.schema_arrow] if only_schema else file.iter_batches(8192, use_threads=False)
+            except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+                raise Refused(f"{name}: not a whole Parquet file ({error}). Copy it again.") from error
+
+    def pieces() -> Iterator[Piece]:
+        start = 1
+        for batch in batches():
+            yield Piece(np.arange(start, start + len(batch)), batch.columns, [])
+            start += len(batch)
+
+    (schema,) = batches(only_schema=True)
+    return Content([column.strip() for column in schema.names], pieces, typed=True)
+
+
+def _pieces(records: Iterable[Record], width: int) -> Iterator[Piece]:
+    good: list[Record] = []
+    bad: list[BadRow] = []
+    size = 0
+    for record in records:
+        if record.problem:
+            bad.append(BadRow(record.line, record.problem))
+        else:
+            good.append(record)
+            size += sum(map(len, record.cells)) + 16 * width
+        if len(good) + len(bad) >= _PIECE_ROWS or size >= _PIECE_CHARACTERS:
+            yield _piece(good, bad, width)
+            good, bad, size = [], [], 0
+    yield _piece(good, bad, width)
+
+
+def _piece(good: list[Record], bad: list[BadRow], width: int) -> Piece:
+    columns = zip(*(record.cells for record in good), strict=True) if good else [()] * width
+    lines = np.array([record.line for record in good], np.int64)
+    return Piece(lines, [pa.array(cells, pa.string()) for cells in columns], bad)
+
+
+def _json_array(source: Source, encoding: str, name: str) -> list[Any]:
+    try:
+        return list(json.loads(read_text(source, encoding, name)))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise Refused(f"{name}: not valid JSON: {error}. Mend it, or write one object a line.") from None
+
+
+def _json_line(line: bytes) -> dict[str, str] | str:
+    try:
+        return _flat(json.loads(line.decode()))
+    except UnicodeDecodeError:
+        return "not valid UTF-8"
+    except RecursionError:
+        return _TOO_DEEP
+    except ValueError as error:
+        return f"not valid JSON ({getattr(error, 'msg', error)})"
+
+
+_TOO_DEEP = f"nested deeper than the limit of {limits.NESTING} levels"
+
+
+def _flat(value: Any, prefix: str = "", depth: int = 0) -> dict[str, str] | str:
+    """An object's cells by name, or why it has none."""
+    if not isinstance(value, dict):
+        return "not a JSON object"
+    if depth >= limits.NESTING:
+        return _TOO_DEEP
+    cells = {}
+    for key, inner in value.items():
+        name = prefix + printable(key.strip())
+        if isinstance(inner, dict):
+            if isinstance(below := _flat(inner, f"{name}.", depth + 1), str):
+                return below
+            cells.update(below)
+        else:
+            cells[name] = printable(inner) if isinstance(inner, str) else "" if inner is None else json.dumps(inner)
+    return cells

@@ -1,0 +1,97 @@
+"""Find the delimiter and the header of delimited text from its first lines."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from tensormill.errors import Refused
+from tensormill.tables import limits
+from tensormill.tables.names import folded
+from tensormill.tables.records import NO_DELIMITER, Record, read_records
+
+_DELIMITERS = ("\t", ";", "|", ",")  # the rarer in ordinary text, the more a regular pattern of it means
+_DATUM = re.compile(r"[-+−]?[.,]?\d[\d.,:/ +\-TZeE]*")
+_EXCEL_HINT = re.compile(rb'"?sep=(.)"?\s*', re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`sample` is the first records below the header."""
+
+    delimiter: str
+    header: Record
+    sample: list[Record]
+
+
+def find_layout(head: list[tuple[int, bytes]], delimiter: str | None, expect: Sequence[str], name: str) -> Layout:
+    """The best reading has the most expected names in its header, and then the most rows as wide as that."""
+    if head and (hint := _EXCEL_HINT.fullmatch(head[0][1])):
+        head, delimiter = head[1:], delimiter or hint[1].decode("latin-1")
+    wanted = set(map(folded, expect))
+    best: tuple[tuple[float, ...], Layout] | None = None
+    for candidate in [delimiter] if delimiter else [*_DELIMITERS, NO_DELIMITER, " "]:
+        records = list(read_records(head, candidate))
+        if (place := _header_place(records, wanted)) is None:
+            continue
+        header, below = records[place], [record for record in records[place + 1 :] if any(record.cells)]
+        width = _width(header)
+        regular = sum(_width(row) <= width <= len(row.cells) for row in below) / len(below) if below else 1.0
+        numeric = all(_DATUM.fullmatch(cell) for row in below[:1] for cell in row.cells[1:] if cell)
+        splits = width > 1 and regular >= 0.5 and (candidate != " " or (numeric and bool(below) and regular > 0.9))
+        score = (
+            len(wanted.intersection(map(folded, header.cells))),
+            splits,
+            splits and candidate != " ",
+            round(regular, 1),
+        )
+        if best is None or score > best[0]:
+            best = score, Layout(candidate, header, below)
+    if best is None:
+        wish = f" such as {', '.join(expect)}" if expect else ""
+        found = "no header in its first lines" if any(line.strip() for _, line in head) else "it is empty"
+        raise Refused(f"{name}: {found}. A table starts with a line of column names{wish}.")
+    if len(best[1].header.cells) > limits.COLUMNS:
+        raise Refused(f"{name}, line {best[1].header.line}: more than the limit of {limits.COLUMNS:,} columns.")
+    return best[1]
+
+
+def _header_place(records: list[Record], wanted: set[str]) -> int | None:
+    top = records[: limits.LINES_ABOVE_HEADER + 1]
+    found = [len(wanted.intersection(map(folded, record.cells))) if wanted else 0 for record in top]
+    widths = Counter(_width(record) for record in records if any(record.cells))
+    if not widths:
+        return None
+    usual = max(widths, key=lambda width: (widths[width], width))
+    if max(found):
+        best = [place for place, count in enumerate(found) if count == max(found)]
+        return next((place for place in best if _width(top[place]) >= usual), best[0])
+    # Titles and notes are narrower than the table, have gaps, hold data, or stand above a blank line.
+    place, apart = None, True
+    for index, record in enumerate(top):
+        names = record.cells[: _width(record)]
+        if len(names) < usual or (place is None and "" in names[1:] and sum(map(bool, names)) <= 0.7 * len(names)):
+            apart = True
+        elif not _holds_data(names):
+            if apart and (place is None or _holds_data_below(records, index)):
+                place = index
+            apart = False
+        elif place is not None and _holds_data_below(records, index):
+            break
+    return place
+
+
+def _holds_data(cells: list[str]) -> bool:
+    return sum(bool(_DATUM.fullmatch(cell)) for cell in cells[1:] or cells) >= max(1, len(cells) // 2) and not (
+        cells[1:] == [str(number) for number in range(len(cells) - 1)] and len(cells) > 2  # columns 0, 1, 2, ...
+    )
+
+
+def _holds_data_below(records: list[Record], index: int) -> bool:
+    below = records[index + 1 : index + 3]
+    return bool(below) and all(_holds_data(record.cells) for record in below)
+
+
+def _width(record: Record) -> int:
+    """Without empty cells at the end."""
+    return next((len(record.cells) - back for back, cell in enumerate(reversed(record.cells)) if cell), 0)

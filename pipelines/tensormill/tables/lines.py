@@ -1,0 +1,85 @@
+"""A text file as UTF-8 lines, whatever its packing, encoding and line ends."""
+
+import codecs
+from collections.abc import Iterator
+
+from tensormill.errors import Refused
+from tensormill.tables import limits
+from tensormill.tables.encoding import UTF8, detect_encoding
+from tensormill.tables.streams import Source, name_of, read_blocks
+
+_NOT_UTF8 = "\udcff"  # encodes as the byte 0xFF
+codecs.register_error("tensormill.mark", lambda error: (_NOT_UTF8, getattr(error, "end", 0)))
+
+
+def encoding_of(source: Source, encoding: str | None = None, name: str | None = None) -> str:
+    """The file's encoding, unless the user gave one."""
+    return codecs.lookup(encoding).name if encoding else detect_encoding(read_blocks(source, name))
+
+
+def read_line_blocks(source: Source, encoding: str | None = None, name: str | None = None) -> Iterator[bytes]:
+    """Whole lines, about a megabyte at a time: UTF-8 without a byte-order mark, each ending in one LF.
+
+    What could not be decoded is left as bytes that are not UTF-8, so decoding fails for that line alone.
+    """
+    held: list[bytes] = []
+    held_bytes, line, first = 0, 1, True
+    for block in _as_utf8(source, encoding_of(source, encoding, name), name):
+        # A CR at the very end may be half of a CRLF, so it waits for the next block.
+        cut = max(block.rfind(b"\n"), block.rfind(b"\r", 0, len(block) - 1)) + 1
+        if held_bytes + (block.find(b"\n") % (len(block) + 1) if cut else len(block)) > limits.LINE_BYTES:
+            raise Refused(
+                f"{name_of(source, name)}, line {line}: longer than the limit of {limits.LINE_BYTES >> 20} MiB. "
+                "Split it, or check that this is the right file."
+            )
+        if cut:
+            lines = _with_plain_ends(b"".join([*held, block[:cut]]), first)
+            line, held, held_bytes, first = line + lines.count(b"\n"), [], 0, False
+            yield lines
+        held.append(block[cut:])
+        held_bytes += len(block) - cut
+    if rest := _with_plain_ends(b"".join(held), first):
+        yield rest if rest.endswith(b"\n") else rest + b"\n"
+
+
+def read_lines(source: Source, encoding: str | None = None, name: str | None = None) -> Iterator[tuple[int, bytes]]:
+    """(number from 1, bytes without the line end) for each line of `read_line_blocks`, blank ones too."""
+    number = 1
+    for block in read_line_blocks(source, encoding, name):
+        lines = block.split(b"\n")[:-1]
+        yield from enumerate(lines, number)
+        number += len(lines)
+
+
+def read_text(
+    source: Source, encoding: str | None = None, name: str | None = None, *, most_bytes: int = limits.WHOLE_TEXT_BYTES
+) -> str:
+    """A whole file as text with LF line ends. A byte that cannot be decoded is refused, with its line."""
+    content = bytearray()
+    for block in read_line_blocks(source, encoding, name):
+        content += block
+        if len(content) > most_bytes:
+            raise Refused(f"{name_of(source, name)}: larger than the limit of {most_bytes >> 20} MiB for such a file.")
+    try:
+        return content.decode()
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise Refused(f"{name_of(source, name)}, line {line}: not valid UTF-8. Save the file as UTF-8.") from None
+
+
+def _as_utf8(source: Source, encoding: str, name: str | None) -> Iterator[bytes]:
+    if encoding == UTF8:
+        yield from read_blocks(source, name)
+        return
+    decoder = codecs.getincrementaldecoder(encoding)("tensormill.mark")
+    try:
+        for block in read_blocks(source, name):
+            yield decoder.decode(block).encode(errors="surrogateescape")
+        yield decoder.decode(b"", final=True).encode(errors="surrogateescape")
+    except UnicodeError as error:
+        raise Refused(f"{name_of(source, name)}: not {encoding} ({error}). Check --encoding.") from None
+
+
+def _with_plain_ends(lines: bytes, first: bool) -> bytes:
+    lines = lines.removeprefix(codecs.BOM_UTF8) if first else lines
+    return lines.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in lines else lines
