@@ -1,34 +1,201 @@
 """A dataset as training code sees it."""
 
-from typing import Any
+import copy
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import pyarrow as pa
 
+from tensormill.dataset.columns import numpy_type
+from tensormill.dataset.gather import Gatherer
+from tensormill.dataset.mapped import Indices
+from tensormill.dataset.schema import ITEM_COLUMN, Field, Schema, arrow_type
+from tensormill.dataset.selection import Selection, places_of
 from tensormill.dataset.stored import StoredDataset
+from tensormill.errors import Refused, nearest
+from tensormill.training import batches, collate, convert, splits
+
+_CHUNK_BYTES, _CHUNK_ROWS = 32 << 20, 1 << 20
 
 
 class Dataset:
-    """An int gives a dict of one row's columns and arrays; a slice, list or mask gives a dict of batches."""
+    """An int gives a dict of one row's columns and arrays; a slice, list or mask gives a dict of batches.
 
-    def __init__(self, stored: StoredDataset) -> None:
+    A pipeline whose rows read differently from how they are stored overrides `_offered` and `_gather`, and
+    everything else follows from those two.
+    """
+
+    masks: ClassVar[Mapping[str, str]] = {}
+    """For each array that has one, the boolean array that is True where its values are valid."""
+
+    channel_axes: ClassVar[Mapping[str, int]] = {}
+    """For each array with channels, their axis in one row. Statistics are kept apart along it."""
+
+    def __init__(self, stored: StoredDataset, columns: Sequence[str] | None = None) -> None:
         self.stored = stored
+        self._gatherer = Gatherer(stored)
+        self._selection = Selection(range(self._count()))
+        self._fields = {**self._offered(), ITEM_COLUMN: Field("string")}
+        self.schema = self._schema_of(list(self._offered()) if columns is None else columns)
 
-    def __len__(self) -> int:
+    def _offered(self) -> Schema:
+        """Every field that can be read."""
+        return self.stored.schema
+
+    def _count(self) -> int:
         return len(self.stored)
 
+    def _gather(self, rows: Indices, names: Sequence[str]) -> dict[str, Any]:
+        """The named fields of these rows, in the forms that `Gatherer.gather` gives."""
+        return self._gatherer.gather(rows, names)
+
+    def __len__(self) -> int:
+        return len(self._selection)
+
     def __getitem__(self, index: Any) -> dict[str, Any]:
-        if isinstance(index, int | np.integer):
-            return self._row(range(len(self))[index])
-        rows = [self._row(int(row)) for row in np.arange(len(self))[index]]
-        return {name: self._batch(name, [row[name] for row in rows]) for name in self.stored.schema}
+        places = places_of(index, len(self))
+        batch = self._read(places.reshape(-1))
+        return collate.plain_batch(batch) if places.ndim else self._only_row(batch)
 
-    def _row(self, row: int) -> dict[str, Any]:
-        rows = self.stored.read(row, row + 1)
-        return {
-            name: rows.arrays[name].values if field.is_array else rows.columns[name][0].as_py()
-            for name, field in self.stored.schema.items()
-        }
+    def __getitems__(self, index: Sequence[int]) -> list[dict[str, Any]]:
+        """Rows for PyTorch's DataLoader: fetched together, and in forms that its default collation takes."""
+        return collate.collatable_rows(self._read(places_of(index, len(self))), self.schema)
 
-    def _batch(self, name: str, values: list[Any]) -> Any:
-        ragged = self.stored.schema[name].is_array and self.stored.sequence(name).length(name) is None
-        return values if ragged else np.array(values)
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return (self[place] for place in range(len(self)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A path, the picked fields and the selection. A copy, too, starts with nothing mapped or decoded."""
+        return {name: value for name, value in vars(self).items() if name != "_gatherer"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _gatherer=Gatherer(state["stored"]))
+
+    def __repr__(self) -> str:
+        fields = ", ".join(f"{name}: {field}" for name, field in self.schema.items())
+        return f"<{type(self).__name__} of {len(self):,} rows in {self.stored.folder.parent} ({fields})>"
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """What the pipeline recorded for readers, such as the names of channels and classes."""
+        return self.stored.info
+
+    def column(self, name: str) -> Any:
+        """One field of every row, whether or not it was picked."""
+        return self.pick([name])[:][name]
+
+    def pick(self, columns: Sequence[str]) -> Self:
+        """The same rows with other fields. "__item__" is the key of each row's item."""
+        return self._view(self._selection, self._schema_of(columns))
+
+    def where(self, mask: Any) -> Self:
+        """The rows at which a mask is True."""
+        if np.asarray(mask).dtype.kind != "b" or np.ndim(mask) != 1:
+            raise TypeError("where() takes a mask: one True or False for each row")
+        return self._view(Selection(self._selection.at(places_of(mask, len(self)))), self.schema)
+
+    def split(
+        self, fractions: Mapping[str, float] = splits.USUAL, *, by: str | None = None, seed: int = 0
+    ) -> dict[str, Self]:
+        """Share out whole groups by a hash of the column `by`, so that adding rows moves none.
+
+        By default a group is what the pipeline names as one, or else an item.
+        """
+        by = self.info.get("group") or ITEM_COLUMN if by is None else by
+        sides = splits.sides(self.pick([by]), by, fractions, seed)
+        return {name: self.where(sides == side) for side, name in enumerate(fractions)}
+
+    def batches(
+        self,
+        batch_size: int,
+        seed: int = 0,
+        rank: int = 0,
+        world_size: int = 1,
+        *,
+        step: int = 0,
+        epochs: int | None = 1,
+        shuffle: bool = True,
+        drop_last: bool = False,
+        prefetch: int = 2,
+    ) -> Iterator[dict[str, Any]]:
+        """This rank's share of each batch, from `step` to the end of `epochs`, with ragged arrays padded.
+
+        `batch_size` counts all ranks, so a step holds the same rows on any world size.
+        """
+        order = batches.Order(len(self), batch_size, seed, rank, world_size, shuffle, drop_last)
+        return batches.read_ahead(
+            lambda places: collate.padded_batch(self._read(places), self.schema), order.steps(step, epochs), prefetch
+        )
+
+    def chunks(self) -> Iterator[Self]:
+        """The rows in order, as at least one view, each small enough to read whole.
+
+        Each keeps what it maps and decodes to itself, so a pass over them needs little memory.
+        """
+        row_bytes = sum(self._row_bytes(name, field) for name, field in self.schema.items())
+        size = min(_CHUNK_ROWS, max(1, _CHUNK_BYTES // max(1, row_bytes)))
+        rows = self._selection.rows
+        for start in range(0, len(rows) or 1, size):
+            yield copy.copy(self._view(Selection(rows[start : start + size]), self.schema))
+
+    def table(self, columns: Sequence[str] | None = None) -> Any:
+        """An Arrow table of the columns. Arrays are left out unless they are named, and then become lists."""
+        names = [name for name, field in self.schema.items() if not field.is_array] if columns is None else columns
+        return pa.concat_tables(chunk._table() for chunk in self.pick(names).chunks())
+
+    def to_dask(self) -> dict[str, Any]:
+        """A lazy Dask array for each field. A ragged array becomes [rows] of objects."""
+        return {name: convert.lazy_array(self.pick([name]), name) for name in self.schema}
+
+    def _read(self, places: Indices) -> dict[str, Any]:
+        return self._gather(self._selection.at(places), list(self.schema))
+
+    def _table(self) -> Any:
+        batch = self._read(np.arange(len(self)))
+        return pa.table({name: _to_arrow(batch[name], field) for name, field in self.schema.items()})
+
+    def _row_bytes(self, name: str, field: Field) -> int:
+        if not field.is_array:
+            return 128 if numpy_type(field.dtype).kind == "O" else 8
+        length = field.shape[0]
+        if length is None:
+            total = self.stored.sequence(name).total(name) if name in self.stored.schema else 0
+            length = total // max(1, len(self.stored)) + 1
+        return length * math.prod(field.tail) * np.dtype(field.dtype).itemsize
+
+    def _view(self, selection: Selection, schema: dict[str, Field]) -> Self:
+        view = object.__new__(type(self))
+        vars(view).update(vars(self), _selection=selection, schema=schema)
+        return view
+
+    def _schema_of(self, columns: Sequence[str]) -> dict[str, Field]:
+        names = [columns] if isinstance(columns, str) else list(columns)
+        for name in names:
+            if name not in self._fields:
+                raise Refused(f'{self.stored.folder.parent}: no column "{name}"; {nearest(str(name), self._fields)}')
+        return {name: self._fields[name] for name in names}
+
+    def _only_row(self, batch: Mapping[str, Any]) -> dict[str, Any]:
+        """Python's own values for columns, and None for a null."""
+        row = {}
+        for name, field in self.schema.items():
+            values = batch[name]
+            if field.is_array:
+                row[name] = values[0]
+            else:
+                row[name] = _python_time(values, field) if values.dtype.kind == "M" else values.tolist()[0]
+        return row
+
+
+def _python_time(values: Any, field: Field) -> Any:
+    """A date or datetime with its zone. One that is finer than a datetime can hold stays a numpy.datetime64."""
+    try:
+        return _to_arrow(values, field)[0].as_py()
+    except (ValueError, OverflowError):
+        return values[0]
+
+
+def _to_arrow(values: Any, field: Field) -> Any:
+    return convert.nested_lists(values, field) if field.is_array else pa.array(values, arrow_type(field.dtype))

@@ -1,0 +1,97 @@
+"""An array's rows, in any order, copied straight out of memory-mapped shards."""
+
+import contextlib
+import errno
+import math
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tensormill.dataset import shards
+from tensormill.dataset.parts import arrays_path
+from tensormill.dataset.sequence import PartSequence
+
+Indices = NDArray[np.int64]
+
+_MOST_MAPS = 16_384  # for one dataset: a quarter of what Linux allows a process by default
+
+
+def locate(parts: PartSequence, rows: Indices) -> tuple[Indices, Indices]:
+    """Each row's part, and its place in that part."""
+    owners = parts.starts.searchsorted(rows, "right") - 1
+    return owners, rows - parts.starts[owners]
+
+
+def by_part(owners: Indices) -> Iterator[tuple[int, Indices]]:
+    """Each part that is named, with the places that name it."""
+    order = owners.argsort(kind="stable")
+    edges = np.flatnonzero(np.diff(owners[order], prepend=-1, append=-1)).tolist()
+    return ((int(owners[order[start]]), order[start:stop]) for start, stop in pairwise(edges))
+
+
+def map_file(path: Path | str) -> Any:
+    """A file's bytes as an Arrow buffer. Unlike Python's own mmap, it keeps no file descriptor open."""
+    with pa.memory_map(str(path)) as file:
+        return file.read_buffer()
+
+
+@contextlib.contextmanager
+def explained_if_gone(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except FileNotFoundError:
+        cure = "If the dataset was moved or rebuilt since it was opened, open it again; else run tensormill verify"
+        raise FileNotFoundError(errno.ENOENT, f"A part is gone. {cure}", str(path)) from None
+
+
+class MappedArray:
+    """One array of a sequence of parts. A shard is mapped when its first row is asked for."""
+
+    def __init__(self, parts: PartSequence, name: str) -> None:
+        self._parts, self._name, self._field = parts, name, parts.schema[name]
+        self._shards: dict[int, NDArray[Any]] = {}
+        self._most = _MOST_MAPS // sum(field.is_array for field in parts.schema.values())
+
+    def shard(self, part: int) -> NDArray[Any]:
+        """[sum of the part's lengths, ...], read-only."""
+        shard = self._shards.get(part)
+        if shard is None:
+            shard = self._map(part)
+            if len(self._shards) < self._most:  # later ones are mapped anew each time, as good as any rule if shuffled
+                self._shards[part] = shard
+        return shard
+
+    def stacked(self, rows: Indices, length: int) -> NDArray[Any]:
+        """[rows, length, ...] of an array that has one length in every row."""
+        owners, places = locate(self._parts, rows)
+        shape = (length, *self._field.tail)
+        batch = np.empty((len(rows), *shape), self._field.dtype)
+        if not batch.size:
+            return batch
+        if owners.min() == owners.max():  # "clip" spares numpy a second copy, made in case an index is bad
+            return self.shard(int(owners[0])).reshape(-1, *shape).take(places, 0, batch, "clip")
+        for row, part, start in zip(batch, owners.tolist(), (places * length).tolist(), strict=True):
+            row[...] = self.shard(part)[start : start + length]
+        return batch
+
+    def views(self, rows: Indices, starts: Indices, lengths: Indices) -> list[NDArray[Any]]:
+        """For each row, a read-only [length, ...] from `start` on in the shard of that row's part."""
+        spans = zip(locate(self._parts, rows)[0].tolist(), starts.tolist(), lengths.tolist(), strict=True)
+        return [self.shard(part)[start : start + length] for part, start, length in spans]
+
+    def _map(self, index: int) -> NDArray[Any]:
+        part, field = self._parts.parts[index], self._field
+        shape = (part.arrays[self._name].total, *field.tail)
+        if not math.prod(shape):
+            return np.empty(shape, field.dtype)
+        path = shards.shard_path(arrays_path(self._parts.folder, part.name), self._name, field, part.arrays[self._name])
+        with explained_if_gone(path):
+            data = map_file(path)
+        if data.size < math.prod(shape) * np.dtype(field.dtype).itemsize:
+            raise OSError(f"{path} is cut short. Run tensormill verify --repair, then build.")
+        return np.frombuffer(data, field.dtype, math.prod(shape)).reshape(shape)

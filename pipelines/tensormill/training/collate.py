@@ -1,0 +1,75 @@
+"""Gathered rows in the forms that their users take: as they are, padded, or ready for PyTorch to collate."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from tensormill.dataset.schema import Field, Schema
+
+_NUMBER_LISTS = ("list<bool", "list<int", "list<uint", "list<float")
+
+
+def plain_batch(batch: Mapping[str, Any]) -> dict[str, Any]:
+    """Floats and times need no mask for their nulls: NaN and NaT say it."""
+    return {
+        name: values.data if isinstance(values, np.ma.MaskedArray) and values.dtype.kind in "fM" else values
+        for name, values in batch.items()
+    }
+
+
+def padded_batch(batch: Mapping[str, Any], schema: "Schema") -> dict[str, Any]:
+    """Ragged arrays and lists of numbers as [rows, longest, ...] with zeros at the end, beside `<name>_length`."""
+    padded = plain_batch(batch)
+    for name, field in schema.items():
+        if field.shape[:1] == (None,):
+            padded[name], lengths = _padded(batch[name], field.dtype, field.tail)
+        elif field.dtype.startswith(_NUMBER_LISTS):
+            padded[name], lengths = _padded_lists(batch[name], field.dtype[5:-1])
+        else:
+            continue
+        key = f"{name}_length"
+        while key in padded:
+            key += "_"
+        padded[key] = lengths
+    return padded
+
+
+def collatable_rows(batch: Mapping[str, Any], schema: "Schema") -> list[dict[str, Any]]:
+    """Rows of numbers, text, bytes and arrays of one shape, which are views of the padded batch."""
+    columns = {name: _collatable(values, schema.get(name)) for name, values in padded_batch(batch, schema).items()}
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+
+
+def _collatable(values: NDArray[Any], field: "Field | None") -> Any:
+    if values.dtype.kind == "M":
+        return values.view(np.int64)
+    if values.dtype.kind != "O" or field is None:
+        return np.ma.getdata(values)
+    if field.dtype.startswith("list<"):
+        return [json.dumps(value, ensure_ascii=False, default=str) for value in values]
+    empty = b"" if field.dtype == "binary" else ""
+    return [empty if value is None else value for value in values.tolist()]
+
+
+def _padded(rows: Any, dtype: str, tail: tuple[int, ...]) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    if isinstance(rows, np.ndarray):
+        return rows, np.full(len(rows), rows.shape[1])
+    lengths = np.fromiter(map(len, rows), np.int64, len(rows))
+    padded = np.zeros((len(rows), lengths.max(initial=0), *tail), dtype)
+    for target, row in zip(padded, rows, strict=True):
+        target[: len(row)] = row
+    return padded, lengths
+
+
+def _padded_lists(lists: Sequence[Any], dtype: str) -> tuple[NDArray[Any], NDArray[np.int64]]:
+    null = null_value(np.dtype(dtype))
+    return _padded([[null if one is None else one for one in values or ()] for values in lists], dtype, ())
+
+
+def null_value(dtype: np.dtype[Any]) -> Any:
+    """What stands for a null where there is no mask, and lies under it where there is one."""
+    return {"b": False, "i": -1, "u": 0, "f": np.nan, "M": np.datetime64("NaT")}[dtype.kind]

@@ -1,0 +1,56 @@
+"""A dataset's fields as Dask arrays and as Arrow lists."""
+
+import copy
+import secrets
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tensormill.errors import Refused
+
+if TYPE_CHECKING:
+    from tensormill.dataset.reader import Dataset
+    from tensormill.dataset.schema import Field
+
+
+def lazy_array(dataset: "Dataset", name: str) -> Any:
+    """[rows, ...], read a chunk a task. A task carries the dataset's path and its own row numbers."""
+    import dask.array
+
+    chunks, empty = list(dataset.chunks()), _as_array(dataset[:0][name])
+    key, rest = f"read-{secrets.token_hex(16)}", empty.shape[1:]
+    graph = {(key, place, *[0] * len(rest)): (_read, _Held(chunk)) for place, chunk in enumerate(chunks)}
+    return dask.array.Array(graph, key, (tuple(map(len, chunks)), *((size,) for size in rest)), meta=empty)
+
+
+class _Held:
+    """Keeps Dask from looking into a dataset, which it would take for a sequence."""
+
+    def __init__(self, dataset: "Dataset") -> None:
+        self.dataset = dataset
+
+
+def _read(held: _Held) -> NDArray[Any]:
+    (values,) = copy.copy(held.dataset)[:].values()  # the graph outlives the task, so it must hold no maps
+    return _as_array(values)
+
+
+def _as_array(values: Any) -> NDArray[Any]:
+    return np.fromiter(values, object, len(values)) if isinstance(values, list) else values
+
+
+def nested_lists(rows: Any, field: "Field") -> Any:
+    """An array's rows as an Arrow column, with a level of lists for each axis."""
+    if np.dtype(field.dtype).kind == "c":
+        raise Refused(f"Arrow has no complex numbers, so a table cannot hold {field}. Use dataset.column(name).")
+    values = np.concatenate([np.empty((0, *field.tail), field.dtype), *rows])
+    nested = pa.array(values.reshape(-1))
+    for axis in reversed(range(1, values.ndim)):
+        nested = _cut(nested, np.full(np.prod(values.shape[:axis]), values.shape[axis]))
+    return _cut(nested, [len(row) for row in rows])
+
+
+def _cut(values: Any, lengths: Any) -> Any:
+    return pa.LargeListArray.from_arrays(np.cumsum(np.append(0, lengths), dtype=np.int64), values)
