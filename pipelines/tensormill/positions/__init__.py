@@ -1,0 +1,13 @@
+"""The positions pipeline: chess positions through an lc0 network, with heuristics beside its outputs."""
+
+from typing import TYPE_CHECKING
+
+from tensormill.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from tensormill.positions.planes import input_planes
+    from tensormill.positions.policy import policy_index, policy_moves
+
+__all__ = ["input_planes", "policy_index", "policy_moves"]
+
+__getattr__ = lazy_names(__name__, {"input_planes": "planes", "policy_index": "policy", "policy_moves": "policy"})
