@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,8 @@ from tensormill.dataset.selection import Selection, places_of
 from tensormill.dataset.stored import StoredDataset
 from tensormill.errors import Refused, nearest
 from tensormill.training import batches, collate, convert, splits
+from tensormill.training.channels import layout_of
+from tensormill.training.statistics import Statistics, statistics
 
 _CHUNK_BYTES, _CHUNK_ROWS = 32 << 20, 1 << 20
 
@@ -26,12 +28,6 @@ class Dataset:
     A pipeline whose rows read differently from how they are stored overrides `_offered` and `_gather`, and
     everything else follows from those two.
     """
-
-    masks: ClassVar[Mapping[str, str]] = {}
-    """For each array that has one, the boolean array that is True where its values are valid."""
-
-    channel_axes: ClassVar[Mapping[str, int]] = {}
-    """For each array with channels, their axis in one row. Statistics are kept apart along it."""
 
     def __init__(self, stored: StoredDataset, columns: Sequence[str] | None = None) -> None:
         self.stored = stored
@@ -106,6 +102,18 @@ class Dataset:
         by = self.info.get("group") or ITEM_COLUMN if by is None else by
         sides = splits.sides(self.pick([by]), by, fractions, seed)
         return {name: self.where(sides == side) for side, name in enumerate(fractions)}
+
+    def statistics(
+        self, columns: Sequence[str] | None = None, *, axes: Mapping[str, int | None] | None = None, client: Any = None
+    ) -> dict[str, Statistics]:
+        """Of these rows alone, so call it on the training split. Runs on `client`, or on Dask's default scheduler.
+
+        `axes` gives arrays another axis for their channels, counted within one row, or None for no channels.
+        """
+        masks = [name for name in self.info.get("masks", {}).values() if self._fields[name].is_array]
+        names = [name for name in self.schema if name not in masks] if columns is None else self._schema_of(columns)
+        self._schema_of(list(axes or ()))
+        return statistics(self, [layout_of(self, name, axes) for name in names], client)
 
     def batches(
         self,
