@@ -1,0 +1,22 @@
+"""How episodes are stored: one row a window, and each grid point once.
+
+A row's `series` runs from its window's start to the next window's start, and the last row holds the rest. So an
+episode's rows laid end to end are its whole grid, and windows of any length can be cut from it.
+"""
+
+from tensormill.dataset.schema import Field, Schema
+
+STRINGS = ("episode_id", "host_id", "profile", "sample_name", "sample_kind")
+
+
+def schema_of(channels: int) -> Schema:
+    return {
+        **dict.fromkeys(STRINGS, Field("string")),  # "" where unknown
+        "reasons": Field("string"),  # why the episode is degraded, one a line; "" if it is accepted
+        "t0_ns": Field("int64"),  # the stamp of the episode's first grid point
+        "window": Field("int64"),  # counts from 0 in each episode
+        "y": Field("int64"),
+        "t_center": Field("float64"),
+        "series": Field("float32", (None, channels)),  # NaN where masked
+        "phases": Field("int64", (None, 2)),  # on an episode's first row: ns after t0, and class index
+    }
