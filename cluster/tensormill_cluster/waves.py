@@ -17,6 +17,7 @@ from distributed import KilledWorker
 
 from tensormill_cluster.blame import Death, Rerun, Watch, inquest
 from tensormill_cluster.request import Cluster, ClusterError
+from tensormill_cluster.seats import Seats
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -72,7 +73,9 @@ class Waves(Generic[Task, Result]):
         function: Callable[[Task, Watch], Result],
         crumbs: Path,
         timeout_s: float | None,
+        most_workers: int | None = None,
     ) -> None:
+        self._cluster, self._seats = cluster, Seats(cluster.client, most_workers) if most_workers else None
         self._client, self._name, self._crumbs = cluster.client, _task_name(name), crumbs
         self._run = partial(_watched, function=function, crumbs=crumbs, timeout_s=timeout_s)
         self._inbox = _Inbox(cluster)
@@ -82,17 +85,26 @@ class Waves(Generic[Task, Result]):
     def __len__(self) -> int:
         return len(self._running) + len(self._dead)
 
+    @property
+    def slots(self) -> int:
+        return min(self._cluster.slots, self._seats.count) if self._seats else self._cluster.slots
+
     def submit(self, tasks: Sequence[Task]) -> None:
         sealed = [_Sealed(task) for task in tasks]
         source = f"{self._name}-input-{secrets.token_hex(16)}"
         bag = dask.bag.Bag({(source, i): [task] for i, task in enumerate(sealed)}, source, len(sealed))
         partitions = bag.map_partitions(self._run, token=self._name).to_delayed()
-        for future, task in zip(self._client.compute(partitions), sealed, strict=True):
+        futures = (
+            self._seats.compute(partitions, self._cluster.check) if self._seats else self._client.compute(partitions)
+        )
+        for future, task in zip(futures, sealed, strict=True):
             self._running[future] = task
             self._inbox.expect(future)
 
     def collect(self, timeout_s: float) -> list[tuple[Task, Result | Death | OSError]]:
         """The tasks that have ended, after waiting this long at most for the first."""
+        if self._seats:
+            self._seats.cancel_stranded()
         futures = self._inbox.take(0.05 if self._dead else timeout_s)
         results = _gather(self._client, futures)
         ended: list[tuple[Task, Result | Death | OSError]] = []

@@ -134,6 +134,7 @@ def _fan_out(target: Target, plan: Plan, tally: Tally, journal: Journal, session
             record()
 
     record(always=True)
+    session.expect_inputs(target.some_inputs())
     from tensormill.core.loop import FailureStreak, Loop  # Dask is imported only when there is work
 
     try:

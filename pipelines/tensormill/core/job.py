@@ -37,6 +37,7 @@ class Job:
     stages: frozenset[str]
     earlier: StoredDataset | None
     timeout_s: float | None
+    most_workers: int | None
     max_failures_in_a_row: int
 
 

@@ -41,8 +41,9 @@ class Loop:
         self._session, self._stage, self._job, self._tally = session, stage, job, tally
         self._total, self._outage_retries = plan.to_compute, outage_retries
         self._cluster = session.cluster(most_workers=max(1, plan.to_compute))
-        self._backlog = Backlog(plan, self._cluster.slots)
-        self._waves = Waves(self._cluster, stage, partial(run_task, job=job), session.crumbs, job.timeout_s)
+        run = partial(run_task, job=job)
+        self._waves = Waves(self._cluster, stage, run, session.crumbs, job.timeout_s, job.most_workers)
+        self._backlog = Backlog(plan, self._waves.slots)
         self._strikes: Counter[tuple[int, str]] = Counter()
         self._unexpected: dict[int, str] = {}  # kinds of failure, by position
         self._outages: Counter[int] = Counter()
@@ -73,7 +74,7 @@ class Loop:
         """Keep one task waiting behind each running one, so that no worker waits for the driver."""
         if time.monotonic() < self._paused_until:
             return
-        schema, slots = self._tally.schema, self._cluster.slots
+        schema, slots = self._tally.schema, self._waves.slots
         room = (1 if schema is None else slots if self._backlog.item_s is None else 2 * slots) - len(self._waves)
         while room > 0 and self._backlog:
             wave = [self._backlog.take(schema) for _ in range(min(room, WAVE_TASKS)) if self._backlog]

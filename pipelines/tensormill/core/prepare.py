@@ -5,11 +5,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tensormill.core import guards
 from tensormill.core.commit import is_present
 from tensormill.core.contract import Pipeline, name_of
 from tensormill.core.history import State, present, read_state
-from tensormill.core.inputs import stamp_of
+from tensormill.core.inputs import MISSING, stamp_of
 from tensormill.core.job import Job
 from tensormill.core.listing import Listing, list_earlier, list_items
 from tensormill.core.options import Options
@@ -59,6 +61,12 @@ class Target:
             raise Refused(f"{self.name} found no items. Check the input paths and selection settings.")
         return listing
 
+    def some_inputs(self) -> list[Path]:
+        """A few of the files that items read, to check that workers see them."""
+        listing = self.listing
+        there = np.flatnonzero(listing.stamps > MISSING).tolist()
+        return [listing.item(position).files[0] for position in dict.fromkeys(there[:1] + there[-1:])]
+
     def is_up_to_date(self, state: State) -> bool:
         """Whether the files that the items are listed from show that there is nothing to do."""
         manifest, options = state.manifest, self.options
@@ -97,6 +105,7 @@ class Target:
             stages=frozenset(self.recipe),
             earlier=StoredDataset(self.earlier.folder) if self.earlier else None,
             timeout_s=min(self.options.item_timeout, 1e8) or None,
+            most_workers=self.pipeline.most_workers,
             max_failures_in_a_row=self.options.max_failures_in_a_row,
         )
 

@@ -21,16 +21,19 @@ def hash_of(value: Any) -> str:
     return xxhash.xxh3_64_hexdigest(json.dumps(value, sort_keys=True).encode())
 
 
+def compared(settings: Any, *names: str) -> dict[str, Any]:
+    """These settings for a stage's `made_with`: files and code by their content, and the rest as they are."""
+    described = describe(type(settings))
+    return {name: _compared(described[name], getattr(settings, name)) for name in names}
+
+
 def stages_of(pipeline: Pipeline, attributes: dict[str, Any]) -> list[Stage]:
     """`attributes` are those that the pipeline had before `check`: a user's own `__init__` sets data too."""
     stages = pipeline.stages()
     if stages is not None:
         return list(stages)
-    made_with = {
-        name: _compared(expected, getattr(pipeline.settings, name))
-        for name, expected in describe(pipeline.Settings).items()
-        if expected.kind in ("data", "code")
-    }
+    names = [name for name, expected in describe(pipeline.Settings).items() if expected.kind in ("data", "code")]
+    made_with = compared(pipeline.settings, *names)
     cls = type(pipeline)
     made_with["(version)"] = cls.version
     if is_users(cls.__module__):

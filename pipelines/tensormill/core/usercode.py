@@ -4,6 +4,7 @@ import ast
 import importlib.abc
 import importlib.util
 import linecache
+import os
 import pickle
 import sys
 import threading
@@ -100,7 +101,7 @@ class Parcel:
     """An object packed for the workers. The scheduler passes it on without running any of the user's code."""
 
     def __init__(self, value: Any) -> None:
-        self._pickled = cloudpickle.dumps(value)
+        self._pickled = _pickled(value)
         self._bundles = [bundle for name, bundle in _loaded.items() if name.encode() in self._pickled]
 
     def open(self) -> Any:
@@ -110,6 +111,30 @@ class Parcel:
 
     def __call__(self, argument: Any) -> Any:
         return self.open()(argument)
+
+
+def _pickled(value: Any) -> bytes:
+    """What a script imported from the user's loose files goes by value: workers may lack them, or hold old ones."""
+    taken = {*_neighbours.files, *cloudpickle.list_registry_pickle_by_value()}
+    loose = [
+        module
+        for name, module in list(sys.modules.items())
+        if "." not in name and name not in taken and _file_name(module) == f"{name}.py" and is_users(name)
+    ]
+    try:
+        for module in loose:
+            cloudpickle.register_pickle_by_value(module)
+        return bytes(cloudpickle.dumps(value))
+    except (pickle.PicklingError, TypeError):  # such a module holds a lock or an open file, so workers import it
+        pass
+    finally:
+        for module in loose:
+            cloudpickle.unregister_pickle_by_value(module)
+    return bytes(cloudpickle.dumps(value))
+
+
+def _file_name(module: Any) -> str:
+    return os.path.basename(str(vars(module).get("__file__"))) if isinstance(module, ModuleType) else ""
 
 
 class _Neighbours(importlib.abc.MetaPathFinder, importlib.abc.Loader):
