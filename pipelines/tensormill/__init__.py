@@ -7,6 +7,7 @@ from tensormill.lazy import lazy_names
 
 if TYPE_CHECKING:
     from tensormill.api.building import build
+    from tensormill.api.conformance import check_pipeline
     from tensormill.api.opening import open_dataset
     from tensormill.core.contract import Batch, Columns, Combiner, Item, Pipeline, Stage
     from tensormill.core.fingerprint import code_digest
@@ -19,13 +20,15 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Batch", "Columns", "Combiner", "Export", "Field", "Item", "ItemError", "ItemExport", "Outage", "Pipeline",
-    "Ragged", "Refused", "Skip", "Stage", "Unfinished", "build", "code_digest", "open_dataset", "setting", "timed",
+    "Ragged", "Refused", "Skip", "Stage", "Unfinished", "build", "check_pipeline", "code_digest", "open_dataset",
+    "setting", "timed",
 ]  # fmt: skip
 
 __getattr__ = lazy_names(
     __name__,
     {
         "build": "api.building",
+        "check_pipeline": "api.conformance",
         "open_dataset": "api.opening",
         **dict.fromkeys(("Batch", "Columns", "Combiner", "Item", "Pipeline", "Stage"), "core.contract"),
         "code_digest": "core.fingerprint",

@@ -1,0 +1,106 @@
+"""Check that a user's pipeline keeps its side of the promises."""
+
+import contextlib
+import copy
+import tempfile
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from tensormill.api.building import configure
+from tensormill.core.build import build
+from tensormill.core.contract import Pipeline
+from tensormill.core.events import Event, Progress
+from tensormill.core.options import Options
+from tensormill.core.session import Session
+from tensormill.dataset.digest import row_hashes
+from tensormill.dataset.ledger import FAILED
+from tensormill.dataset.manifest import dataset_folder
+from tensormill.dataset.status import Summary, failures
+from tensormill.dataset.stored import StoredDataset
+
+_ITEMS = 100
+
+
+class _Interrupted(Exception):
+    pass
+
+
+def check_pipeline(pipeline: str | Pipeline | type[Pipeline], client: Any = None, **settings: Any) -> Summary:
+    """Raise AssertionError, naming the item and the field, unless a pipeline is deterministic and resumes.
+
+    Its first 100 items (or `limit`) are built into temporary folders: once straight through, and once in
+    pieces, an item at a time, with an interruption. The arguments are those of `build`, less the folder.
+    """
+    instance, options = configure(pipeline, settings)
+    options = replace(options, limit=options.limit or _ITEMS, export=("none",))
+    with tempfile.TemporaryDirectory(prefix="tensormill-check-") as name, _workers(Path(name), options, client) as on:
+        straight, broken = Path(name, "straight"), Path(name, "broken")
+        summary = build(instance, straight, options, client=on)
+        if not summary.rows:
+            reasons = [f"{item['key']}: {item['reason']}" for item in failures(dataset_folder(straight), FAILED)]
+            raise AssertionError(f"no item gave any rows, so nothing was checked. {' '.join(reasons[:1])}")
+        if again := build(instance, straight, replace(options, allow_drop=True), client=on).items.built:
+            raise AssertionError(
+                f"{again} items were built again though nothing changed. items() must give the same keys and "
+                "values each time."
+            )
+        _build_in_pieces(instance, broken, options, summary.items.total, on)
+        _compare(StoredDataset(dataset_folder(straight)), StoredDataset(dataset_folder(broken)))
+    return summary
+
+
+@contextlib.contextmanager
+def _workers(folder: Path, options: Options, client: Any) -> Iterator[Any]:
+    if client is not None:
+        yield client
+    else:
+        with Session(folder / "scratch", options) as session:
+            yield session.cluster(most_workers=2).client
+
+
+def _build_in_pieces(pipeline: Pipeline, out_dir: Path, options: Options, total: int, client: Any) -> None:
+    """Each build sets the pipeline up afresh, so state that it carries from item to item shows."""
+
+    def interrupt(event: Event) -> None:
+        if isinstance(event, Progress) and event.done:
+            raise _Interrupted
+
+    single = copy.copy(pipeline)
+    single.batch_size = 1
+    build(single, out_dir, replace(options, limit=max(1, total // 3)), client=client)
+    with contextlib.suppress(_Interrupted):
+        build(single, out_dir, options, [interrupt], client)
+    build(single, out_dir, options, client=client)
+
+
+def _compare(one: StoredDataset, other: StoredDataset) -> None:
+    for (key, outcome, digest, rows), (_, then, other_digest, other_rows) in zip(
+        _items(one), _items(other), strict=True
+    ):
+        if (outcome, len(rows)) != (then, len(other_rows)):
+            problem = f"was {outcome} with {len(rows)} rows once, and then {then} with {len(other_rows)}"
+        elif digest != other_digest or one.manifest.combined:
+            fields = [name for name in one.schema if _hashes(one, rows, name) != _hashes(other, rows, name)]
+            problem = f"gave other values of {', '.join(fields)} the second time" if fields else ""
+        else:
+            problem = ""
+        if problem:
+            raise AssertionError(
+                f'item "{key}" {problem}. Rows must depend on the item and the settings alone: seed any random '
+                "generator from the item, and keep nothing from one item or batch to the next."
+            )
+
+
+def _items(stored: StoredDataset) -> Iterator[tuple[str, str, int, range]]:
+    start = 0
+    for table in stored.ledgers(["key", "outcome", "digest", "rows"]):
+        for entry in table.to_pylist():
+            yield entry["key"], entry["outcome"], entry["digest"], range(start, start := start + entry["rows"])
+
+
+def _hashes(stored: StoredDataset, rows: range, name: str) -> list[int] | None:
+    if name not in stored.schema:
+        return None
+    return list(row_hashes(stored.read(rows.start, rows.stop, [name]), {name: stored.schema[name]}))
