@@ -12,6 +12,9 @@ from tensormill.dataset.stored import StoredDataset
 
 
 def open_dataset(out_dir: str | os.PathLike[str], **options: Any) -> Dataset:
-    """The dataset in a build's output folder. Opening it runs none of the code that built it."""
+    """The dataset in a build's output folder. Opening it runs none of the code that built it.
+
+    Every dataset takes the option `columns`. Episodes also take `window_s` and `stride_s`.
+    """
     stored = StoredDataset(dataset_folder(Path(out_dir)))
     return (installed_pipeline(stored.manifest.pipeline) or Pipeline).open(stored, **options)
