@@ -1,0 +1,28 @@
+"""Images and audio: columns that decode on demand, ready decoders, and a pipeline that decodes ahead of training."""
+
+from typing import TYPE_CHECKING
+
+from tensormill.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from tensormill.media.audio import AudioDecoder
+    from tensormill.media.cache_dir import get_default_lazy_cache_dir, resolve_lazy_cache_dir
+    from tensormill.media.cached_column import CachedLazyColumn, is_cached_lazy_column
+    from tensormill.media.column import LazyColumn, is_lazy_column
+    from tensormill.media.images import ImageDecoder, images_as_float
+
+__all__ = [
+    "AudioDecoder", "CachedLazyColumn", "ImageDecoder", "LazyColumn", "get_default_lazy_cache_dir", "images_as_float",
+    "is_cached_lazy_column", "is_lazy_column", "resolve_lazy_cache_dir",
+]  # fmt: skip
+
+__getattr__ = lazy_names(
+    __name__,
+    {
+        "AudioDecoder": "audio",
+        **dict.fromkeys(("get_default_lazy_cache_dir", "resolve_lazy_cache_dir"), "cache_dir"),
+        **dict.fromkeys(("CachedLazyColumn", "is_cached_lazy_column"), "cached_column"),
+        **dict.fromkeys(("LazyColumn", "is_lazy_column"), "column"),
+        **dict.fromkeys(("ImageDecoder", "images_as_float"), "images"),
+    },
+)

@@ -1,0 +1,42 @@
+"""Any of Pillow's modes as 8 bits a channel."""
+
+import numpy as np
+from PIL import Image
+
+from tensormill.errors import ItemError
+
+MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+_BITS_PER_SAMPLE = 258
+
+
+def with_channels(image: Image.Image, channels: int) -> Image.Image:
+    """In the mode for this many channels, except that grey stays grey, which is quicker to resize.
+
+    Alpha that is not wanted is dropped, with no background put behind it.
+    """
+    if image.mode in ("I", "F") or image.mode.startswith("I;"):
+        image = _eight_bit_grey(image)
+    grey = channels < 3 or image.mode in ("1", "L", "LA")
+    mode = MODES[(1 if grey else 3) + (channels % 2 == 0)]
+    if image.mode == "LAB":
+        image = image.convert("RGB")
+    elif image.mode != mode and "transparency" in image.info:
+        image = image.convert("RGBA")  # the only mode to which Pillow carries every kind of transparency
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _eight_bit_grey(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips where it should scale."""
+    values = np.asarray(image)
+    low, high = values.min(), values.max()
+    if not (low >= 0 and high <= (255 if image.mode == "F" else 65535)):
+        raise ItemError(
+            f"its values run from {low:g} to {high:g}, so their scale is unknown. Save it with 8 or 16 unsigned bits."
+        )
+    if image.mode == "F":
+        return Image.fromarray(np.rint(values * (255 if high <= 1 else 1)).astype(np.uint8))
+    bits = min(16, getattr(image, "tag_v2", {}).get(_BITS_PER_SAMPLE, [16])[0])
+    grey = Image.fromarray((values >> (bits - 8)).astype(np.uint8))
+    if "transparency" in image.info:
+        grey.putalpha(Image.fromarray((values != image.info["transparency"]) * np.uint8(255)))
+    return grey

@@ -1,0 +1,114 @@
+"""The files to decode and the columns beside them, from a manifest or from class folders.
+
+An item's value is its row's cells, in the order of `fields` with `path` first; or, as text, why it is no row.
+"""
+
+import heapq
+import logging
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from tensormill.core.carried import carried_fields, carried_names, carried_values
+from tensormill.core.contract import Item
+from tensormill.core.inputs import find_files
+from tensormill.dataset.schema import Field, arrow_type
+from tensormill.errors import Refused
+from tensormill.tables.dialect import Dialect
+from tensormill.tables.names import local_path, plain_path
+from tensormill.tables.reader import Chunk, open_table
+from tensormill.text import harmless, printable
+
+# Some of these cannot be decoded. They are listed so that they fail by name and are not passed over.
+_SUFFIXES = {
+    "image": ".jpg .jpeg .jpe .jfif .mpo .png .apng .webp .gif .bmp .tif .tiff .ppm .pgm .pbm .pnm .avif .jp2 .j2k "
+    ".qoi .ico .pcx .tga .heic .heif .jxl",
+    "audio": ".wav .wave .flac .ogg .oga .opus .mp3 .aif .aiff .aifc .au .caf .w64 .rf64 .sph .m4a .aac .wma",
+}
+
+
+class Manifest:
+    def __init__(self, path: Path, dialect: Dialect, ours: Sequence[str]) -> None:
+        self._folder, self._table = path.parent, open_table(path, dialect, expect=["path", "label"])
+        self._path = self._table.require("path")
+        others = [name for name in self._table.columns if name != self._path]
+        self._carried = carried_fields(self._table, others)
+        names = {**carried_names(others, ["path", *ours]), self._table.find("label"): "label"}
+        self.fields = {"path": Field("string"), **{names[name]: field for name, field in self._carried.items()}}
+
+    def items(self) -> Iterator[Item]:
+        """A key is the path. One that comes again gets a number, and a row with none is named by its line."""
+        keys: set[str] = set()
+        repeats: Counter[str] = Counter()
+        for chunk in self._table.chunks():
+            bad = ((row.line, Item(f"line {row.line}", f"not a row: {row.reason}")) for row in chunk.bad)
+            for _, item in heapq.merge(self._rows(chunk), bad, key=itemgetter(0)):
+                key = item.key
+                while key in keys:
+                    repeats[item.key] += 1
+                    key = f"{item.key} #{repeats[item.key] + 1}"
+                keys.add(key)
+                yield item._replace(key=key)
+
+    def _rows(self, chunk: Chunk) -> Iterator[tuple[int, Item]]:
+        columns = [_plain(carried_values(chunk, name, field)) for name, field in self._carried.items()]
+        for line, text, *cells in zip(chunk.lines.tolist(), chunk.text(self._path).to_pylist(), *columns, strict=True):
+            if path := plain_path(text or ""):
+                yield line, Item(path, [path, *cells], [local_path(text, self._folder)])
+            else:
+                yield line, Item(f"line {line}", "the path is empty")
+
+
+class Folders:
+    """A file's label is the first folder of its path below the inputs, if it has one."""
+
+    def __init__(self, inputs: str, kind: str) -> None:
+        self._files = find_files(inputs, "--inputs")
+        if os.path.exists(os.path.expanduser(inputs)):  # a glob says for itself which files it means
+            self._files = _of_kind(self._files, inputs, kind)
+        labelled = any(os.sep in key for key, _ in self._files)
+        self.fields = dict.fromkeys(["path", "label"] if labelled else ["path"], Field("string"))
+
+    def items(self) -> Iterator[Item]:
+        for key, path in self._files:
+            folder, nested, _ = printable(key).partition(os.sep)
+            yield Item(key, [printable(key), folder if nested else None][: len(self.fields)], [path])
+
+
+def columns_of(rows: Sequence[Sequence[Any]], fields: dict[str, Field]) -> dict[str, Any]:
+    """Items' cells as Arrow arrays again."""
+    kinds = {name: arrow_type(field.dtype) for name, field in fields.items()}
+    return {
+        name: pa.array([row[place] for row in rows], _plain_type(kind)).cast(kind)
+        for place, (name, kind) in enumerate(kinds.items())
+    }
+
+
+def _of_kind(files: list[tuple[str, Path]], inputs: str, kind: str) -> list[tuple[str, Path]]:
+    suffixes = set(_SUFFIXES[kind].split())
+    kept = [(key, path) for key, path in files if path.suffix.lower() in suffixes]
+    others = Counter(path.suffix.lower() or "no suffix" for _, path in files if path.suffix.lower() not in suffixes)
+    found = harmless(", ".join(f"{count:,} {suffix}" for suffix, count in others.most_common(8)))
+    if not kept:
+        raise Refused(f"--inputs {inputs}: no {kind} files, only {found}. Check --kind; a table goes with --manifest.")
+    if others:
+        logging.getLogger("tensormill").warning("Left out of --inputs, as not %s files: %s.", kind, found)
+    return kept
+
+
+def _plain(column: Any) -> list[Any]:
+    return list(column.cast(_plain_type(column.type)).to_pylist())
+
+
+def _plain_type(kind: Any) -> Any:
+    """One that MessagePack carries to the workers exactly."""
+    if pa.types.is_list(kind):
+        return pa.list_(_plain_type(kind.value_type))
+    if pa.types.is_temporal(kind):
+        return pa.int32() if kind.bit_width == 32 else pa.int64()
+    return pa.float64() if pa.types.is_floating(kind) else kind

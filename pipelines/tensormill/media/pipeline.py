@@ -1,0 +1,72 @@
+"""Images and audio, decoded ahead of training."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from tensormill.core.contract import Batch, Columns, Item, Pipeline, Stage
+from tensormill.core.steps import timed
+from tensormill.dataset.schema import Schema
+from tensormill.errors import ItemError, Refused
+from tensormill.media.kinds import Audio, Images
+from tensormill.media.listing import Folders, Manifest, columns_of
+from tensormill.media.settings import MediaSettings
+
+
+class Media(Pipeline):
+    """Images and audio, decoded ahead of training."""
+
+    name = "media"
+    Settings = MediaSettings
+    settings: MediaSettings
+
+    def check(self) -> None:
+        settings = self.settings
+        self._kind = (Images if settings.kind == "image" else Audio)(settings.decoder_options())
+        self.batch_size = self._kind.batch_size
+        self._listing: Manifest | Folders
+        if settings.manifest is not None and settings.inputs is None:
+            self._listing = Manifest(settings.manifest, settings.dialect, self._kind.names)
+        elif settings.inputs and settings.manifest is None:
+            self._listing = Folders(settings.inputs, settings.kind)
+        else:
+            raise Refused("give either --manifest, a table with a path column, or --inputs, a folder.")
+        self._listed_fields = self._listing.fields
+        self._kind.look_at(path for item in self.items() for path in item.files)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Workers get their items one task at a time, and need no list of them."""
+        return {name: value for name, value in vars(self).items() if name != "_listing"}
+
+    def items(self) -> Iterable[Item]:
+        return self._listing.items()
+
+    def schema(self) -> Schema:
+        return self._kind.fields() | self._listed_fields
+
+    def stages(self) -> Sequence[Stage]:
+        """Table settings are not among them: what they change shows in the items."""
+        return [Stage(self.name, {"kind": self.settings.kind, "(version)": self.version, **self._kind.made_with()})]
+
+    def info(self) -> Mapping[str, Any]:
+        return {"kind": self.settings.kind, **self._kind.info()}
+
+    def setup(self) -> None:
+        self._kind.setup()
+
+    def process_batch(self, batch: Batch) -> Columns:
+        """An item's cells travel with it and are taken only if its file decodes, so they cannot reach another row."""
+        rows, cells, rejected = [], [], {}
+        with timed("decode"):
+            for place, item in enumerate(batch):
+                try:
+                    if not item.files:
+                        raise ItemError(item.value)
+                    rows.append(self._kind.row(item.files[0]))
+                    cells.append(item.value)
+                except ItemError as error:
+                    rejected[place] = error
+        decoded = {name: [row[name] for row in rows] for name in self._kind.names}
+        return Columns(decoded | columns_of(cells, self._listed_fields), rejected)
+
+    def usual_exports(self) -> Sequence[str]:
+        return ("npz", "hdf5")
