@@ -1,9 +1,10 @@
 import subprocess
 import sys
 
-import needs
 import numpy as np
 import pytest
+
+import needs
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning", "error:.*not writable")

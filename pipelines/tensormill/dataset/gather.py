@@ -1,5 +1,6 @@
 """Stored rows in any order, a field at a time."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +11,7 @@ from tensormill.dataset.columns import FlatColumn, ObjectColumn, numpy_type
 from tensormill.dataset.mapped import Indices, MappedArray, explained_if_gone, locate
 from tensormill.dataset.parts import read_parquet, rows_path
 from tensormill.dataset.rows import offsets_of
-from tensormill.dataset.schema import ITEM_COLUMN, length_column
+from tensormill.dataset.schema import ITEM_COLUMN, Field, Schema, length_column
 from tensormill.dataset.sequence import PartSequence
 from tensormill.dataset.stored import StoredDataset
 
@@ -62,6 +63,21 @@ class Gatherer:
         parts = self._stored.sequence(name)
         is_array = name != ITEM_COLUMN and parts.schema[name].is_array
         return self._fields.setdefault(name, _Array(parts, name) if is_array else _Column(parts, name))
+
+
+def rows_within(nbytes: int, stored: StoredDataset, schema: Schema) -> int:
+    """How many average rows of these fields take that much memory once gathered, and at least one."""
+    return max(1, nbytes // max(1, sum(_row_bytes(stored, name, field) for name, field in schema.items())))
+
+
+def _row_bytes(stored: StoredDataset, name: str, field: Field) -> int:
+    if not field.is_array:
+        return 128 if numpy_type(field.dtype).kind == "O" else 8
+    length, overhead = field.shape[0], 0
+    if length is None:
+        total = stored.sequence(name).total(name) if name in stored.schema else 0
+        length, overhead = total // max(1, len(stored)) + 1, 128  # each row is an object of its own
+    return length * math.prod(field.tail) * np.dtype(field.dtype).itemsize + overhead
 
 
 class _Column:

@@ -1,15 +1,13 @@
 """A dataset as training code sees it."""
 
 import copy
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
-from tensormill.dataset.columns import numpy_type
-from tensormill.dataset.gather import Gatherer
+from tensormill.dataset.gather import Gatherer, rows_within
 from tensormill.dataset.mapped import Indices
 from tensormill.dataset.schema import ITEM_COLUMN, Field, Schema, arrow_type
 from tensormill.dataset.selection import Selection, places_of
@@ -142,8 +140,7 @@ class Dataset:
 
         Each keeps what it maps and decodes to itself, so a pass over them needs little memory.
         """
-        row_bytes = sum(self._row_bytes(name, field) for name, field in self.schema.items())
-        size = min(_CHUNK_ROWS, max(1, _CHUNK_BYTES // max(1, row_bytes)))
+        size = min(_CHUNK_ROWS, rows_within(_CHUNK_BYTES, self.stored, self.schema))
         rows = self._selection.rows
         for start in range(0, len(rows) or 1, size):
             yield copy.copy(self._view(Selection(rows[start : start + size]), self.schema))
@@ -163,15 +160,6 @@ class Dataset:
     def _table(self) -> Any:
         batch = self._read(np.arange(len(self)))
         return pa.table({name: _to_arrow(batch[name], field) for name, field in self.schema.items()})
-
-    def _row_bytes(self, name: str, field: Field) -> int:
-        if not field.is_array:
-            return 128 if numpy_type(field.dtype).kind == "O" else 8
-        length = field.shape[0]
-        if length is None:
-            total = self.stored.sequence(name).total(name) if name in self.stored.schema else 0
-            length = total // max(1, len(self.stored)) + 1
-        return length * math.prod(field.tail) * np.dtype(field.dtype).itemsize
 
     def _view(self, selection: Selection, schema: dict[str, Field]) -> Self:
         view = object.__new__(type(self))

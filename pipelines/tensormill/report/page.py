@@ -1,0 +1,94 @@
+"""Put the page together, and write it beside the dataset."""
+
+import os
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from tensormill.api.opening import open_dataset
+from tensormill.dataset import storage
+from tensormill.dataset.manifest import Manifest
+from tensormill.dataset.reader import Dataset
+from tensormill.errors import Refused
+from tensormill.report import provenance
+from tensormill.report.classes import class_cards, label_balance
+from tensormill.report.concerns import concerns
+from tensormill.report.distributions import distribution_cards, measure
+from tensormill.report.markup import Html, tag
+from tensormill.report.rejects import reject_cards
+from tensormill.report.samples import draw_samples
+from tensormill.report.sampling import sample_of
+
+_OPENING = b"<!doctype html><!-- made by tensormill report -->"
+# Users' text is escaped. Should that ever fail, the browser still runs nothing and fetches nothing.
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+
+
+@dataclass(frozen=True)
+class Report:
+    path: Path
+    rows: int
+    sampled_rows: int
+    warnings: list[str]
+
+
+def write_report(out_dir: Path, *, overwrite: bool = False) -> Report:
+    dataset, path = open_dataset(out_dir), out_dir / "report.html"
+    if os.path.lexists(path) and not overwrite and not _is_ours(path):
+        raise Refused(f"{path} exists, and tensormill did not make it. Move it, or add --overwrite to replace it.")
+    sample = sample_of(dataset)
+    label = label_balance(sample) if len(dataset) else None
+    fields = measure(sample, without=[label.column] if label else []) if len(dataset) else []
+    warnings = concerns(dataset.stored.manifest, fields, label)
+    extent = f"Arrays: {sample.extent(sample.few)}. Columns: {sample.extent(sample.many)}."
+    build = [provenance.schema_card(dataset), *provenance.build_cards(dataset.stored.manifest)]
+    sections = {
+        "Samples": draw_samples(sample) if len(dataset) else None,
+        "Class balance": class_cards(sample, label),
+        "Distributions": [tag("p", extent, cls="note"), *distribution_cards(fields)] if fields else None,
+        "Skipped and failed": reject_cards(dataset.stored),
+        "Schema and build": tag("div", build, cls="columns"),
+    }
+    page = _page(dataset, warnings, {title: content for title, content in sections.items() if content})
+    storage.write(path, [_OPENING, page.encode(), b"\n"])
+    return Report(path, len(dataset), len(sample.many), warnings)
+
+
+def _is_ours(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with open(path, "rb") as file:
+        return file.read(len(_OPENING)) == _OPENING
+
+
+def _page(dataset: Dataset, warnings: list[str], sections: dict[str, Any]) -> Html:
+    manifest, name = dataset.stored.manifest, dataset.stored.folder.parent.resolve().name
+    anchors = {title: title.lower().replace(" ", "-") for title in sections}
+    head = (
+        tag("meta", charset="utf-8"),
+        tag("meta", http_equiv="Content-Security-Policy", content=_POLICY),
+        tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
+        tag("title", f"{name}: tensormill report"),
+        tag("link", rel="icon", href="data:,"),
+        tag("style", Html(resources.files(__package__).joinpath("style.css").read_text("utf-8"))),
+    )
+    links = tag("nav", (tag("a", title, href=f"#{anchor}") for title, anchor in anchors.items()))
+    body = (
+        tag("header", _title(name, manifest), links),
+        provenance.tiles(manifest, len(dataset)),
+        tag("ul", map(_warning, warnings), id="warnings") if warnings else None,
+        (tag("section", tag("h2", title), content, id=anchors[title]) for title, content in sections.items()),
+    )
+    return tag("html", tag("head", head), tag("body", tag("main", body)), lang="en")
+
+
+def _title(name: str, manifest: Manifest) -> Html:
+    when = manifest.finished_at[:16].replace("T", " ")
+    facts = (f"tensormill {manifest.pipeline} · built {when} UTC · digest ", tag("code", manifest.digest))
+    return tag("div", tag("h1", name), tag("p", facts, cls="note"))
+
+
+def _warning(text: str) -> Html:
+    subject, colon, rest = text.partition(":")
+    return tag("li", tag("b", subject, colon), rest)

@@ -1,0 +1,102 @@
+"""Stretches of episodes: their windows laid back on the time axis, with masks and labels."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensormill.dataset.gather import rows_within
+from tensormill.dataset.reader import Dataset
+from tensormill.dataset.schema import ITEM_COLUMN
+from tensormill.report.charts import colour, line, spans, stretched
+from tensormill.report.classes import UNLABELLED, class_name
+from tensormill.report.markup import Html, card, clipped, counted, number, tag
+from tensormill.report.sampling import Sample
+
+_EPISODES, _MOST_CHANNELS, _WINDOW_LENGTHS, _MOST_BYTES = 3, 12, 24, 16 << 20
+_NO_WINDOW = -2
+_UNITS_S = {"d": 86400, "h": 3600, "min": 60, "s": 1}
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    """`values` and `masked` are [channels, points]. `labels` is [points]: y of the window centred nearest."""
+
+    start: int
+    windows: int
+    values: NDArray[np.float32]
+    masked: NDArray[np.bool_]
+    labels: NDArray[np.int64]
+
+
+def draw(sample: Sample) -> Iterator[Html]:
+    keys = sample.column(ITEM_COLUMN, sample.few)
+    chosen: dict[str, int] = {}
+    for place in _most_telling(sample):
+        chosen.setdefault(keys[place], int(sample.few[place]))
+        if len(chosen) == _EPISODES:
+            break
+    return (_card(sample.dataset, key, _stretch_around(sample.dataset, row)) for key, row in chosen.items())
+
+
+def _most_telling(sample: Sample) -> list[int]:
+    """Places in the sample: the window that is nearest to half masked, one of each class, and then any."""
+    batch = sample.dataset.pick(["mask", "y"])[sample.few]
+    shuffled = np.random.default_rng(0).permutation(len(sample.few))
+    gappy = shuffled[np.abs(batch["mask"].mean((1, 2))[shuffled] - 0.5).argmin()]
+    _, firsts, counts = np.unique(batch["y"][shuffled], return_index=True, return_counts=True)
+    return [gappy, *shuffled[firsts[counts.argsort()]], *shuffled]
+
+
+def _stretch_around(dataset: Dataset, row: int) -> _Stretch:
+    length, stride = dataset.info["window_points"], dataset.info["stride_points"]
+    most = max(1, min(_WINDOW_LENGTHS * length // stride, rows_within(_MOST_BYTES, dataset.stored, dataset.schema)))
+    numbers = dataset.pick(["window"])
+    first = row - numbers[row]["window"]
+    ahead = numbers[row : row + most]["window"]
+    stop = row + int(np.count_nonzero(ahead == ahead[0] + np.arange(len(ahead))))
+    start = max(first, min(row - most // 2, stop - most))
+    batch = dataset.pick(["X", "mask", "y"])[start : min(stop, start + most)]
+
+    windows, channels, _ = batch["X"].shape
+    points = (windows - 1) * stride + length
+    values, masked = np.full((channels, points), np.nan, np.float32), np.zeros((channels, points), bool)
+    covered = np.zeros(points, bool)
+    for place in range(windows):
+        at, mask = slice(place * stride, place * stride + length), batch["mask"][place]
+        values[:, at], masked[:, at], covered[at] = np.where(mask, batch["X"][place], np.nan), ~mask, True
+    nearest = np.clip(np.round((np.arange(points) - (length - 1) / 2) / stride), 0, windows - 1).astype(int)
+    labels = np.where(covered, batch["y"][nearest], _NO_WINDOW)
+    return _Stretch((start - first) * stride, windows, values, masked, labels)
+
+
+def _card(dataset: Dataset, key: str, stretch: _Stretch) -> Html:
+    names, points, hz = dataset.info["channel_names"], len(stretch.labels), Fraction(dataset.info["hz"])
+    classes = {y: colour(y) if y >= 0 else "grey" for y in np.unique(stretch.labels).tolist() if y != _NO_WINDOW}
+    bands = [spans(stretch.labels == y, f"band {cls}") for y, cls in classes.items()]
+    channels = np.sort(np.argsort(~stretch.masked.any(1), kind="stable")[:_MOST_CHANNELS])  # those with gaps first
+    rows: list[Any] = [tag("span", "y", cls="note"), stretched(points, 100, bands, cls="labels"), tag("span")]
+    for channel in channels:
+        values = stretch.values[channel]
+        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+        rows += [
+            tag("span", clipped(names[channel]), cls="name"),
+            stretched(points, 100, bands, spans(stretch.masked[channel], "masked"), line(values), cls="trace"),
+            tag("span", f"{number(low)} to {number(high)}" if low < high else number(low), cls="amount note"),
+        ]
+    rows += [tag("span"), _time_axis(float(stretch.start / hz), float((stretch.start + points) / hz)), tag("span")]
+    legend = [tag("span", clipped(class_name(dataset, y) or UNLABELLED), cls=cls) for y, cls in classes.items()]
+    legend += [tag("span", "masked", cls="masked")] * bool(stretch.masked.any())
+    note = f"{counted(stretch.windows, 'window')} of {number(float(dataset.info['window_points'] / hz))} s"
+    if len(channels) < len(names):
+        note += f", {len(channels)} of {len(names):,} channels"
+    return card(clipped(key), tag("div", legend, cls="legend"), tag("div", rows, cls="traces"), note=note)
+
+
+def _time_axis(start_s: float, stop_s: float) -> Html:
+    unit = next((unit for unit, size in _UNITS_S.items() if stop_s - start_s >= 8 * size), "s")
+    ticks = np.linspace(start_s, stop_s, 5) / _UNITS_S[unit]
+    return tag("div", (tag("span", f"{number(tick)} {unit}") for tick in ticks), cls="axis")

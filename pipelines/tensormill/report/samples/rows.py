@@ -1,0 +1,41 @@
+"""Rows of any dataset: a picture for each array whose shape suggests one, and the columns beside it."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensormill.dataset.schema import ITEM_COLUMN
+from tensormill.report.charts import line, stretched
+from tensormill.report.markup import Html, card, clipped, pairs, shown, tag
+from tensormill.report.pictures import heat_map, thumbnail
+from tensormill.report.sampling import Sample, spread
+
+_ROWS, _MOST_FIELDS, _LISTED_VALUES = 6, 16, 8
+
+
+def draw(sample: Sample) -> Iterator[Html]:
+    dataset = sample.dataset.pick([*list(sample.dataset.schema)[:_MOST_FIELDS], ITEM_COLUMN])
+    yield tag("div", (_card(place, dataset[place]) for place in spread(sample.few, _ROWS)), cls="grid medium")
+
+
+def picture(values: NDArray[Any]) -> Html:
+    """An image for [channels, height, width] or [height, width, channels], a heat map for 2-D, a line for 1-D."""
+    values = np.squeeze(np.abs(values) if values.dtype.kind == "c" else values)
+    if values.size <= _LISTED_VALUES:
+        return tag("span", shown(values.ravel().tolist()) or "empty")
+    if values.ndim == 3 and min(values.shape[0], values.shape[2]) <= 4:
+        return thumbnail(values if values.shape[0] <= 4 else values.transpose(2, 0, 1))
+    if values.ndim == 1:
+        return stretched(len(values), 100, line(values), cls="curve")
+    return heat_map(values.reshape(len(values), -1))
+
+
+def _card(place: int, row: Mapping[str, Any]) -> Html:
+    fields = (
+        (name, picture(value) if isinstance(value, np.ndarray) else shown(value))
+        for name, value in row.items()
+        if name != ITEM_COLUMN
+    )
+    return card(clipped(row[ITEM_COLUMN]), pairs(fields), note=f"row {place:,}")
