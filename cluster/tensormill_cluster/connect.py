@@ -1,21 +1,37 @@
-"""Open the cluster that a request names."""
+"""Open the cluster that a request names. Each kind is imported only when it is asked for."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
 
-from tensormill_cluster.blame import witnessed
-from tensormill_cluster.local import local_cluster
-from tensormill_cluster.request import Cluster, ClusterError, Request
+from tensormill_cluster.local import local_cluster, quiet
+from tensormill_cluster.page import published
+from tensormill_cluster.performance import recorded
+from tensormill_cluster.profile import Profile
+from tensormill_cluster.request import Cluster, Request
 
 
-@contextmanager
-def connect(request: Request) -> Iterator[Cluster]:
-    if request.client is not None:
-        with witnessed(request.client, request.shared_folder):
-            slots = max(1, sum(request.client.nthreads().values()))
-            yield Cluster(request.client, slots, request.client.dashboard_link)
-    elif request.target == "local":
-        with local_cluster(request) as cluster:
-            yield cluster
-    else:
-        raise ClusterError(f'--cluster {request.target}: only "local" is known.')
+@contextlib.contextmanager
+def connect(request: Request, board: Callable[[], dict[str, Any]]) -> Iterator[Cluster]:
+    """`board` gives what the /build page shows, and is called from another thread."""
+    with opened(request) as cluster, published(cluster.client, board), recorded(cluster.client, request):
+        yield cluster
+
+
+@contextlib.contextmanager
+def opened(request: Request) -> Iterator[Cluster]:
+    with contextlib.ExitStack() as stack:
+        if request.target is None:
+            yield stack.enter_context(local_cluster(request))
+        elif isinstance(request.target, Profile):
+            from tensormill_cluster.jobqueue import queued_cluster
+
+            yield stack.enter_context(queued_cluster(request.target, request))
+        else:
+            from tensormill_cluster.attach import attached, dialled
+
+            client = request.target
+            if isinstance(client, str):
+                stack.enter_context(quiet(request.verbose))
+                client = stack.enter_context(dialled(client))
+            yield stack.enter_context(attached(client, request))

@@ -33,10 +33,11 @@ class Terminal:
         match event:
             case Notice(text, warning):
                 self._say(text, "warning" if warning else "info")
-            case ClusterReady(workers, dashboard):
-                self._say(
-                    f"{workers} worker{'s' * (workers != 1)}" + (f", dashboard at {dashboard}" if dashboard else "")
-                )
+            case ClusterReady(workers, dashboard, build_page, tunnel):
+                links = f", dashboard at {dashboard} and progress at {build_page}" if dashboard else ""
+                self._say(f"{workers} worker{'s' * (workers != 1)}{links}")
+                if tunnel:
+                    self._say(f"to open them on your own machine, run there: {tunnel}")
             case Progress() if event.total and self._shows("info"):
                 self._draw(event) if sys.stderr.isatty() else self._log(event)
             case ItemFailed(_, key, reason):

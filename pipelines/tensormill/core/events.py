@@ -15,8 +15,12 @@ class Notice:
 
 @dataclass(frozen=True)
 class ClusterReady:
+    """`tunnel` is the ssh command that a user on another machine needs for the two links."""
+
     workers: int
     dashboard: str | None
+    build_page: str | None = None
+    tunnel: str | None = None
 
 
 @dataclass(frozen=True)

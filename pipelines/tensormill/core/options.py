@@ -1,6 +1,7 @@
 """The settings that every build takes, whatever its pipeline."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from tensormill.core.settings import setting
@@ -11,19 +12,22 @@ class RunOptions:
     """Where work runs, and how much is said about it. Commands that only export or read take these too."""
 
     workers: int | None = setting(
-        None, kind="run", minimum=1, help="worker processes (default: the cores that this process may use)"
+        None, kind="run", minimum=1, help="worker processes (default: the usable cores, or the profile's workers)"
     )
     cluster: str = setting(
         "local", kind="run", metavar="local|PROFILE.toml|ADDRESS|scheduler.json", help="where the workers run"
     )
     memory_limit: str | None = setting(
-        None, kind="run", metavar="SIZE", help="of each local worker, such as 4GB (default: an even share)"
+        None, kind="run", metavar="SIZE", help="of each worker, such as 4GB (default: an even share, or the profile's)"
     )
     dashboard_address: str | None = setting(
         None,
         kind="run",
         metavar="HOST:PORT",
         help="of the Dask dashboard (default: 127.0.0.1:8787, or a free port)",
+    )
+    performance_report: Path | None = setting(
+        None, kind="run", metavar="FILE", help="save Dask's performance report, as HTML"
     )
     log_level: Literal["debug", "info", "warning", "error"] = setting(
         "info", kind="run", help="debug adds Dask's own logs; warning hides progress"

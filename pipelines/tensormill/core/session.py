@@ -6,12 +6,17 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from tensormill.core.board import Board
 from tensormill.core.events import ClusterReady, Event, Listener, Notice, Progress
-from tensormill.core.options import RunOptions
+from tensormill.core.options import Options, RunOptions
+from tensormill.core.placement import check_run_options as check_run_options
+from tensormill.core.placement import read_target
 from tensormill.core.usercode import Parcel
 from tensormill.dataset import storage
 from tensormill.errors import Refused, Unfinished
-from tensormill_cluster.request import ClusterError, Request
+from tensormill_cluster.forking import fork_server
+from tensormill_cluster.links import page_link, tunnel
+from tensormill_cluster.request import ClusterError, JobRefused, Request
 
 if TYPE_CHECKING:
     from tensormill_cluster.request import Cluster
@@ -26,8 +31,11 @@ class Session:
     def __init__(
         self, scratch: Path, options: RunOptions, listeners: Sequence[Listener] = (), client: Any = None
     ) -> None:
-        self.scratch, self.options = scratch, options
-        self._listeners, self._client = list(listeners), client
+        if client is not None and options.cluster != "local":
+            raise Refused(f'A client and cluster="{options.cluster}" each say where to run. Give one of them.')
+        self.scratch, self.options, self._client = scratch, options, client
+        self._board = Board(str(scratch.parent.parent))
+        self._listeners = [*listeners, self._board]
         self._cluster: Cluster | None = None
         self._inputs: Sequence[Path] = ()
         self._stack = contextlib.ExitStack()
@@ -39,9 +47,14 @@ class Session:
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
-        self._stack.__exit__(kind, error, trace)
+        try:
+            self._stack.__exit__(kind, error, trace)
+        except ClusterError as cause:
+            error = cause
         if isinstance(error, ClusterError):
-            raise Unfinished(str(error)) from error
+            raise (Refused if isinstance(error, JobRefused) else Unfinished)(str(error)) from error
+        if error is None and self._cluster is None and self.options.performance_report:
+            self.emit(Notice("no task was needed, so there is no performance report"))
 
     @property
     def crumbs(self) -> Path:
@@ -57,23 +70,32 @@ class Session:
 
     def cluster(self, most_workers: int | None = None) -> "Cluster":
         if self._cluster is None:
+            request = self._request(most_workers)
+            if request.target is None:  # first, so that workers' imports overlap the driver's import of Dask
+                self._stack.enter_context(fork_server(["tensormill.core.task"]))
             from tensormill_cluster.connect import connect
 
-            options = self.options
-            request = Request(
-                shared_folder=self.crumbs,
-                say=lambda text: self.emit(Notice(text)),
-                target=options.cluster,
-                client=self._client,
-                workers=options.workers,
-                most_workers=most_workers,
-                memory_limit=options.memory_limit,
-                dashboard_address=options.dashboard_address,
-                verbose=options.log_level == "debug",
-            )
-            self._cluster = self._stack.enter_context(connect(request))
-            self.emit(ClusterReady(self._cluster.slots, self._cluster.dashboard))
+            self._cluster = self._stack.enter_context(connect(request, self._board.snapshot))
+            link = self._cluster.dashboard
+            self.emit(ClusterReady(self._cluster.slots, link, link and page_link(link), link and tunnel(link)))
         return self._cluster
+
+    def _request(self, most_workers: int | None) -> Request:
+        options = self.options
+        return Request(
+            shared_folder=self.crumbs,
+            say=lambda text: self.emit(Notice(text)),
+            warn=lambda text: self.emit(Notice(text, warning=True)),
+            target=read_target(options.cluster) if self._client is None else self._client,
+            inputs=self._inputs,
+            workers=options.workers,
+            most_workers=most_workers,
+            memory_limit=options.memory_limit,
+            item_timeout_s=options.item_timeout if isinstance(options, Options) else None,
+            dashboard_address=options.dashboard_address,
+            performance_report=options.performance_report,
+            verbose=options.log_level == "debug",
+        )
 
     def map(self, name: str, function: Callable[[A], R], arguments: Sequence[A]) -> Iterator[R]:
         if not arguments:
@@ -85,19 +107,3 @@ class Session:
         for done, result in enumerate(ordered_map(cluster, name, Parcel(function), arguments), start=1):
             self.emit(Progress(name, done, len(arguments), time.monotonic() - started, "tasks"))
             yield result
-
-
-def check_run_options(options: RunOptions) -> None:
-    if options.memory_limit is not None:
-        from dask.utils import parse_bytes
-
-        try:
-            enough = parse_bytes(options.memory_limit) >= 100e6
-        except ValueError:
-            enough = False
-        if not enough:
-            raise Refused(f'--memory-limit "{options.memory_limit}": give a size of 100MB or more, such as 4GB.')
-    if options.dashboard_address is not None:
-        _, colon, port = options.dashboard_address.rpartition(":")
-        if not colon or not port.isdecimal() or int(port) > 65535:
-            raise Refused(f'--dashboard-address "{options.dashboard_address}": give HOST:PORT, as in 127.0.0.1:8787.')
