@@ -19,16 +19,10 @@ from distributed.core import Status
 from distributed.system import memory_limit
 
 from tensormill_cluster.blame import Witness
+from tensormill_cluster.forking import WORKER_ENVIRONMENT, environment, fork_server
+from tensormill_cluster.links import dashboard_link
+from tensormill_cluster.on_demand import DashboardOnDemand
 from tensormill_cluster.request import Cluster, ClusterError, Request
-
-WORKER_ENVIRONMENT = {
-    # Dask's own trim threshold of 64 KiB makes array code spend half its time in page faults.
-    "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "OMP_NUM_THREADS": "1",
-    "MKL_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-}
 
 WORKER_CONFIG = {
     # Tasks hold no Dask data, so there is nothing to spill, and a paused worker would never wake.
@@ -45,26 +39,33 @@ _LOCAL_CONFIG = {
     "distributed.deploy.lost-worker-timeout": "1h",
     # An item may hold the GIL for as long as its time limit allows.
     "distributed.scheduler.worker-ttl": None,
+    # Each server's clock would otherwise take the GIL from the work fifty times a second.
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.admin.system-monitor.disk": False,
 }
 
 
 @contextlib.contextmanager
 def local_cluster(request: Request) -> Iterator[Cluster]:
     workers = request.workers or min(cpu_count(), request.most_workers or cpu_count())
-    environment = dask.config.get("distributed.nanny.pre-spawn-environ") | WORKER_ENVIRONMENT
-    config = WORKER_CONFIG | _LOCAL_CONFIG | {"distributed.nanny.pre-spawn-environ": environment}
+    variables = dask.config.get("distributed.nanny.pre-spawn-environ") | WORKER_ENVIRONMENT
+    config = WORKER_CONFIG | _LOCAL_CONFIG | {"distributed.nanny.pre-spawn-environ": variables}
+    config["distributed.worker.profile.enabled"] = request.performance_report is not None
     with (
-        dask.config.set(config),
+        fork_server() as method,
+        dask.config.set(config | {"distributed.worker.multiprocessing-method": method}),
         quiet(request.verbose),
         _main_module_hidden(),
-        _environment_restored(list(environment)),
+        # A nanny sets its worker's variables in our own process, and leaves them there.
+        environment({name: os.environ.get(name) for name in [*variables, "PYTHONHASHSEED"]}),
         ThreadPoolExecutor(1) as starter,
     ):
         multiprocessing.resource_tracker.ensure_running()  # starting it would unblock SIGINT in `_start`
         starting = starter.submit(_start, request, workers)
         try:
             cluster, client = starting.result()
-            yield Cluster(client, workers, cluster.dashboard_link)
+            yield Cluster(client, workers, dashboard_link(cluster.scheduler))
         finally:
             if starting.exception() is None:
                 _stop(*starting.result())
@@ -96,6 +97,7 @@ def _start(request: Request, workers: int) -> tuple[Any, Any]:
             processes=True,
             host="127.0.0.1",
             dashboard_address=request.dashboard_address or "127.0.0.1:8787",
+            scheduler_kwargs={"dashboard": False},
             worker_dashboard_address=None,
             memory_limit=request.memory_limit or memory_limit() // workers,
             silence_logs=logging.INFO if request.verbose else logging.CRITICAL,
@@ -103,6 +105,7 @@ def _start(request: Request, workers: int) -> tuple[Any, Any]:
         )
     except (OSError, RuntimeError, ValueError) as error:
         raise ClusterError(f"The local cluster did not start: {error.__cause__ or error}") from error
+    DashboardOnDemand(cluster.scheduler)
     for nanny in cluster.workers.values():
         Witness(request.shared_folder).watch(nanny)
     return cluster, Client(cluster, set_as_default=False)
@@ -142,17 +145,3 @@ def _main_module_hidden() -> Iterator[None]:
         yield
     finally:
         multiprocessing.spawn.get_preparation_data = original
-
-
-@contextlib.contextmanager
-def _environment_restored(names: list[str]) -> Iterator[None]:
-    """A nanny sets its worker's variables in our own process, and leaves them there."""
-    before = {name: os.environ.get(name) for name in [*names, "PYTHONHASHSEED"]}
-    try:
-        yield
-    finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value

@@ -48,12 +48,12 @@ class _Inbox:
         future.add_done_callback(self._finished.put)
 
     def take(self, timeout_s: float) -> list[Any]:
+        self._cluster.check()
         try:
             futures = [self._finished.get(timeout=timeout_s)]
         except queue.Empty:
             if self._cluster.client.status != "running":
                 raise ClusterError("The connection to the Dask scheduler was lost.") from None
-            self._cluster.check()
             return []
         while not self._finished.empty():
             futures.append(self._finished.get())
@@ -75,6 +75,7 @@ class Waves(Generic[Task, Result]):
         timeout_s: float | None,
         most_workers: int | None = None,
     ) -> None:
+        most_workers = min(filter(None, (most_workers, cluster.most_workers)), default=None)
         self._cluster, self._seats = cluster, Seats(cluster.client, most_workers) if most_workers else None
         self._client, self._name, self._crumbs = cluster.client, _task_name(name), crumbs
         self._run = partial(_watched, function=function, crumbs=crumbs, timeout_s=timeout_s)
@@ -138,12 +139,12 @@ def ordered_map(
     inbox, pending = _Inbox(cluster), enumerate(tasks)
     running: dict[Any, int] = {}
     ready: dict[int, Result] = {}
-    turn, ahead = 0, 4 * cluster.slots
+    turn, ahead = 0, cluster.most_workers or 4 * cluster.slots
     call, prefix = dask.delayed(_unsealed, pure=False), _task_name(name)
     try:
         while True:
             room = ahead - len(running) - len(ready)
-            if room >= cluster.slots and (wave := list(islice(pending, min(room, WAVE_TASKS)))):
+            if room >= max(1, ahead // 4) and (wave := list(islice(pending, min(room, WAVE_TASKS)))):
                 calls = [
                     call(_Sealed((function, task)), dask_key_name=f"{prefix}-{secrets.token_hex(16)}")
                     for _, task in wave

@@ -1,5 +1,6 @@
 """The command line. Each command is a module with `run(arguments)`, imported only when it is the one asked for."""
 
+import gc
 import importlib
 import os
 import signal
@@ -29,7 +30,10 @@ FINISHED, UNFINISHED, REFUSED, SOME_FAILED, INTERRUPTED = 0, 1, 2, 3, 130
 def main() -> NoReturn:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
-    sys.exit(run(sys.argv[1:]))
+    gc.set_threshold(20_000)  # importing Dask and listing items make many objects and little garbage
+    code = run(sys.argv[1:])
+    gc.freeze()  # nor is any worth looking for on the way out
+    sys.exit(code)
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -13,7 +13,7 @@ from tensormill.dataset.rows import offsets_of
 from tensormill.dataset.schema import Field
 
 _FIRST_S, _SHORTEST_S, _LONGEST_S = 0.4, 0.15, 20.0
-_FIRST_ITEMS, _MOST_ITEMS = 4_096, 100_000
+_FIRST_ITEMS, _MOST_ITEMS = 4_096, 50_000
 
 
 class Backlog:
@@ -22,8 +22,8 @@ class Backlog:
     Each also has a time budget, and what it does not reach comes back here: a wrong guess costs little.
     """
 
-    def __init__(self, plan: Plan, slots: int) -> None:
-        self._plan, self._slots = plan, slots
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
         edges = np.flatnonzero(np.diff(plan.actions != LEAVE, prepend=False, append=False)).tolist()
         self._runs = list(zip(edges[::2], edges[1::2], strict=True))
         self._work_before = offsets_of(plan.actions > COPY)  # [items + 1]: how many need computing
@@ -53,8 +53,8 @@ class Backlog:
             self._item_bytes = weight * item_bytes + (1 - weight) * self._item_bytes
             self._began_s += receipt.work_s
 
-    def take(self, schema: dict[str, Field] | None) -> Task:
-        wanted, budget_s = self._size(schema is None)
+    def take(self, schema: dict[str, Field] | None, slots: int) -> Task:
+        wanted, budget_s = self._size(schema is None, slots)
         start, end = self._runs.pop(0)
         reach = int(np.searchsorted(self._work_before, self._work_before[start] + wanted, "right")) - 1
         stop = min(end, reach, start + _MOST_ITEMS)
@@ -63,16 +63,16 @@ class Backlog:
         self._work_left -= self._work_in(start, stop)
         return self._task(start, stop, schema, budget_s)
 
-    def _size(self, finding_schema: bool) -> tuple[int, float]:
+    def _size(self, finding_schema: bool, slots: int) -> tuple[int, float]:
         """How many items to compute, and the time budget."""
         if finding_schema:
             return _FIRST_ITEMS, _LONGEST_S
-        share = math.ceil(self._work_left / (2 * self._slots))
+        share = math.ceil(self._work_left / (2 * slots))
         if self.item_s is None:
             return max(1, min(share, _FIRST_ITEMS)), _FIRST_S
         item_s = max(self.item_s, 1e-7)
         # Early tasks stay short too, so that progress shows and an early kill loses little.
-        longest_s = min(_LONGEST_S, max(1.0, 2 * self._began_s / self._slots))
+        longest_s = min(_LONGEST_S, max(1.0, 2 * self._began_s / slots))
         task_s = min(longest_s, max(_SHORTEST_S, share * item_s))
         wanted = min(task_s / item_s, 0.9 * PART_BYTES / max(self._item_bytes, 1.0))
         return max(1, round(wanted)), 1.5 * task_s

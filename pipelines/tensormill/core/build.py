@@ -135,6 +135,7 @@ def _fan_out(target: Target, plan: Plan, tally: Tally, journal: Journal, session
 
     record(always=True)
     session.expect_inputs(target.some_inputs())
+    session.cluster(most_workers=max(1, plan.to_compute))
     from tensormill.core.loop import FailureStreak, Loop  # Dask is imported only when there is work
 
     try:

@@ -12,8 +12,8 @@ from tensormill.dataset.rows import Ragged, Rows
 from tensormill.dataset.schema import Field, Schema, arrow_type, column_field, name_problem
 from tensormill.errors import nearest
 
-_UNTYPED_ROWS = 1000
-"""A column that is None in this many first rows is taken to be text."""
+_LOOSE_ROWS = 1000
+"""Rows are packed into columns this often. A column that is None until then is taken to be text."""
 
 
 class Collector:
@@ -42,7 +42,7 @@ class Collector:
             raise
         self._loose += converted
         self.nbytes += sum(map(_size, (value for row in converted for value in row)))
-        if len(self._loose) >= _UNTYPED_ROWS and not self.settled:
+        if len(self._loose) >= _LOOSE_ROWS:
             self._flush()
 
     def add_columns(self, values: Mapping[str, Any], count: int) -> None:

@@ -124,6 +124,9 @@ class Pipeline:
     batch_size: int = 1
     """The most items in a batch. The engine gives fewer while they are slow."""
 
+    batch_step: int = 1
+    """Batches are whole multiples of this where they can be, for work that costs as much for fewer items."""
+
     most_workers: int | None = None
     """If set, its tasks go to no more workers than this, as when each takes a licence seat."""
 

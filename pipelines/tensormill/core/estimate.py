@@ -69,7 +69,9 @@ def _trial(target: Target, plan: Plan) -> Tally:
     count = min(len(positions), max(_TRIAL_ITEMS, min(target.pipeline.batch_size, _TRIAL_BATCH_ITEMS)))
     # Spread over the list, except where batches must be neighbours in an earlier dataset.
     places = np.arange(min(count, 1)) if target.earlier else np.linspace(0, len(positions) - 1, count).astype(int)
-    options = replace(target.options, cluster="local", workers=1, dashboard_address="127.0.0.1:0")
+    options = replace(
+        target.options, cluster="local", workers=1, dashboard_address="127.0.0.1:0", performance_report=None
+    )
     with tempfile.TemporaryDirectory(prefix="tensormill-trial-") as name:
         folder = Path(name)
         trial = make_plan(

@@ -43,7 +43,7 @@ class Loop:
         self._cluster = session.cluster(most_workers=max(1, plan.to_compute))
         run = partial(run_task, job=job)
         self._waves = Waves(self._cluster, stage, run, session.crumbs, job.timeout_s, job.most_workers)
-        self._backlog = Backlog(plan, self._waves.slots)
+        self._backlog = Backlog(plan)
         self._strikes: Counter[tuple[int, str]] = Counter()
         self._unexpected: dict[int, str] = {}  # kinds of failure, by position
         self._outages: Counter[int] = Counter()
@@ -77,7 +77,7 @@ class Loop:
         schema, slots = self._tally.schema, self._waves.slots
         room = (1 if schema is None else slots if self._backlog.item_s is None else 2 * slots) - len(self._waves)
         while room > 0 and self._backlog:
-            wave = [self._backlog.take(schema) for _ in range(min(room, WAVE_TASKS)) if self._backlog]
+            wave = [self._backlog.take(schema, slots) for _ in range(min(room, WAVE_TASKS)) if self._backlog]
             self._waves.submit(wave)
             room -= len(wave)
 

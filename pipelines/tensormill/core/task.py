@@ -92,7 +92,7 @@ class _Run:
                 self._record(place, verdict, unexpected=self.task.start + place in self.task.suspects)
             else:
                 pipeline = self._pipeline()
-                stop, began = self._batch_stop(place, pipeline.batch_size), time.monotonic()
+                stop, began = self._batch_stop(place, pipeline), time.monotonic()
                 self._process(pipeline, place, stop)
                 self._item_s = (time.monotonic() - began) / (stop - place)
 
@@ -125,12 +125,13 @@ class _Run:
             self.started = time.monotonic()
         return ready_pipeline(self.job)
 
-    def _batch_stop(self, place: int, most: int) -> int:
+    def _batch_stop(self, place: int, pipeline: Pipeline) -> int:
         """A batch is brief, has one source of kept rows, and holds a suspect only alone."""
-        task = self.task
-        if most == 1 or self._item_s is None or task.start + place in task.suspects:
+        task, most, step = self.task, pipeline.batch_size, pipeline.batch_step
+        if most == 1 or task.start + place in task.suspects:
             return place + 1
-        size = max(1, min(most, int(_BATCH_S / max(self._item_s, 1e-9))))
+        size = 1 if self._item_s is None else min(most, int(_BATCH_S / max(self._item_s, 1e-9)))
+        size = max(step, size - size % step)
         stop = self._run_stop(place, min(len(self._actions), place + size))
         apart = (p - task.start for p in (*task.suspects, *task.verdicts))
         return min([stop, *(other for other in apart if other > place)])
