@@ -1,0 +1,39 @@
+# Each target makes the virtual environment that it needs.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+RIVALS = $(VENV)/rivals
+
+.PHONY: demo test lint bench
+
+demo: $(VENV)/.has-base
+	$(BIN)/tensormill demo
+
+test: $(VENV)/.has-test
+	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+
+lint: $(VENV)/.has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.has-test $(RIVALS)/.ready
+	RIVALS_PYTHON=$(abspath $(RIVALS))/bin/python $(BIN)/python -m benchmarks $(ARGS)
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.has-base: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.has-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@
+
+# These bring pandas, which Dask imports wherever it finds it, so they get an environment of their own.
+$(RIVALS)/.ready: pyproject.toml
+	$(PYTHON) -m venv $(RIVALS)
+	$(RIVALS)/bin/pip install --quiet --editable . datasets datatrove orjson
+	touch $@
