@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tensormill.dataset.reader import Dataset
-from tensormill.report.charts import Bar, bars, colour
+from tensormill.report.charts import COLOURS, Bar, bars, colour
 from tensormill.report.markup import Html, card, number, shown, tag
 from tensormill.report.sampling import Sample
 
@@ -54,7 +54,7 @@ def label_balance(sample: Sample) -> Balance | None:
 
 
 def class_cards(sample: Sample, label: Balance | None) -> Html | None:
-    cards = [_card(label, coloured=True)] if label else []
+    cards = [_card(label, coloured=len(label.counts) <= COLOURS)] if label else []
     others = [balance for balance in _categories(sample) if not label or balance.column != label.column]
     cards += [_card(balance, coloured=False) for balance in others[:_MOST_COLUMNS]]
     return tag("div", cards, cls="grid wide") if cards else None

@@ -27,15 +27,14 @@ def _of_build(manifest: Manifest) -> Iterator[str]:
 
 
 def _of_channels(fields: Sequence[Measured]) -> Iterator[str]:
-    constant, masked = [], []
+    constant: list[str] = []
+    masked: list[str] = []
     for field in fields:
         found = field.statistics
-        measures = (np.atleast_1d(each).tolist() for each in (found.count, found.min, found.max, found.missing))
-        for name, count, low, high, missing in zip(field.channels or [field.name], *measures, strict=True):
-            if count > 1 and low == high:
-                constant.append(name)
-            if missing > _HEAVY_MASKING:
-                masked.append(f"{name} ({percent(missing)})")
+        names, missing = field.channels or [field.name], np.atleast_1d(found.missing).tolist()
+        constant += [names[place] for place in np.flatnonzero((found.count > 1) & (found.min == found.max))]
+        shares = [(field.name, missing[0])] if len(set(missing)) == 1 else zip(names, missing, strict=True)
+        masked += [f"{name} ({percent(share)})" for name, share in shares if share > _HEAVY_MASKING]
     if constant:
         yield f"Constant in the rows looked at: {listed(constant)}."
     if masked:

@@ -14,6 +14,12 @@ from tensormill.training.channels import Layout, by_channel, layout_of
 from tensormill.training.statistics import Statistics, batch_statistics
 
 _MOST_UNNAMED_CHANNELS, _MOST_CARDS, _HISTOGRAM_VALUES = 8, 160, 200_000
+_BOOKKEEPING = {
+    "episodes": ("window", "t0_ns", "t_center"),
+    "positions": ("db_id", "game"),
+    "simulate": ("sample_idx",),
+    "media": ("sample_rate",),
+}
 
 
 @dataclass(frozen=True)
@@ -27,8 +33,10 @@ class Measured:
 
 
 def measure(sample: Sample, *, without: Sequence[str]) -> list[Measured]:
-    """Every field of real numbers, but for masks."""
-    layouts = [layout_of(sample.dataset, name) for name in sample.dataset.schema if name not in without]
+    """Every field of real numbers, but for masks and for columns that only say where a row is from."""
+    without = [*without, *_BOOKKEEPING.get(sample.dataset.stored.manifest.pipeline, ())]
+    names = [name for name, field in sample.dataset.schema.items() if name not in without and 0 not in field.shape]
+    layouts = [layout_of(sample.dataset, name) for name in names]
     masks = {layout.mask for layout in layouts}
     wanted = (one for one in layouts if one.is_real and not (one.field.is_array and one.name in masks))
     return [_measured(sample, layout) for layout in wanted]
@@ -51,7 +59,7 @@ def _measured(sample: Sample, layout: Layout) -> Measured:
         titles, summary = channels, statistics
     else:
         layout = replace(layout, axis=None)
-        titles, summary = [layout.name], batch_statistics(batch, layout)
+        titles, summary = [layout.name], batch_statistics(batch, layout) if count else statistics
     drawn = enumerate(zip(titles, _valid_values(batch, layout), strict=True))
     cards = [_card(title, values, summary, place) for place, (title, values) in drawn]
     return Measured(layout.name, channels, statistics, cards)
@@ -70,7 +78,7 @@ def _card(title: str, values: NDArray[Any], summary: Statistics, place: int) -> 
     measures = (summary.missing, summary.mean, summary.std, summary.min, summary.max)
     missing, mean, std, low, high = (float(np.atleast_1d(measure)[place]) for measure in measures)
     return card(
-        clipped(title),
+        tag("span", clipped(title), cls="name", title=clipped(title, 400)),
         histogram(histogram_of(values)),
         tag("div", tag("span", number(low)), tag("span", number(high)), cls="axis"),
         tag("p", f"mean {number(mean)}, std {number(std)}", cls="note"),

@@ -5,7 +5,7 @@ import importlib
 from tensormill.report.markup import Html
 from tensormill.report.sampling import Sample
 
-_DRAWN = ("episodes",)
+_DRAWN = ("episodes", "positions", "media")
 
 
 def draw_samples(sample: Sample) -> list[Html]:
