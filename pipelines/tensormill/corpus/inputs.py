@@ -1,0 +1,127 @@
+"""Which files a corpus is made of, and its items: one for each record."""
+
+import logging
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
+
+from tensormill.core.contract import Item
+from tensormill.core.inputs import find_files
+from tensormill.corpus.metadata import YEAR
+from tensormill.corpus.records import NO_TEXT, Record
+from tensormill.corpus.sources import JsonLines, OtherTable, Source
+from tensormill.errors import Refused
+from tensormill.tables.dialect import Dialect
+from tensormill.tables.formats import BadRow
+from tensormill.tables.lines import read_line_blocks
+from tensormill.text import printable
+
+TEXT, XML, JSON_LINES, TABLE = "text", "xml", "json lines", "table"
+_FORMATS = {".txt": TEXT, ".xml": XML, ".tei": XML, ".jsonl": JSON_LINES, ".ndjson": JSON_LINES}
+_FORMATS |= dict.fromkeys((".csv", ".tsv", ".parquet"), TABLE)
+_PACKINGS = (".gz", ".zst", ".zstd")
+_SUFFIXES = tuple(suffix + packing for packing in ("", *_PACKINGS) for suffix in _FORMATS)
+
+
+@dataclass(frozen=True, slots=True)
+class Input:
+    """`name` is the path below what --input gave."""
+
+    name: str
+    path: Path
+    format: str
+
+    @property
+    def is_one_record(self) -> bool:
+        return self.format in (TEXT, XML)
+
+    def source(self, dialect: Dialect) -> Source:
+        return (JsonLines if self.format == JSON_LINES else OtherTable)(self.path, self.name, dialect)
+
+
+def find_inputs(patterns: Sequence[str], dialect: Dialect) -> list[Input]:
+    """In the order given. A file that is named twice counts once, and files of one name get their folders' too."""
+    found: dict[str, tuple[str, Path]] = {}
+    for pattern in patterns:
+        for name, path in find_files(pattern, "--input", suffixes=_SUFFIXES):
+            found.setdefault(os.path.abspath(path), (name, path))
+    uses = Counter(name for name, _ in found.values())
+    clashing = [place for place, (name, _) in found.items() if uses[name] > 1]
+    common = os.path.commonpath(clashing) if clashing else ""
+    return [
+        Input(printable(name if uses[name] == 1 else os.path.relpath(place, common)), path, _format_of(path, dialect))
+        for place, (name, path) in found.items()
+    ]
+
+
+def list_records(inputs: Iterable[Input], sources: list[Source], dialect: Dialect) -> Iterator[Item]:
+    """An item's value is (place in `sources`, line), or why it is bad, or the format of its one file.
+
+    Its key is its id, or else a hash of its text, so that a line put in above it changes nothing.
+    """
+    keys = _Keys()
+    for file in inputs:
+        if file.is_one_record:
+            yield Item(keys.unique(file.name), file.format, (file.path,))
+            continue
+        sources.append(source := file.source(dialect))
+        for record in _reviewed(source):
+            if isinstance(record, BadRow):
+                yield Item(keys.unique(f"{file.name}:{record.line}"), f"{file.name}, line {record.line}: {record[1]}")
+            else:
+                key = record.id or "text-" + xxh3_64_hexdigest(record.text.encode(errors="surrogatepass"))
+                yield Item(keys.unique(key), (len(sources) - 1, record.line), (), record.version)
+
+
+class _Keys:
+    """Numbers the later uses of a key. It keeps hashes only, since there may be millions."""
+
+    def __init__(self) -> None:
+        self._uses: dict[int, int] = {}
+
+    def unique(self, key: str) -> str:
+        while True:
+            digest = xxh3_64_intdigest(key.encode())
+            uses = self._uses[digest] = self._uses.get(digest, 0) + 1
+            if uses == 1:
+                return key
+            key = f"{key} ({uses})"
+
+
+def _reviewed(source: Source) -> Iterator[Record | BadRow]:
+    """A source's records, and then a word about any column that was mostly misread."""
+    good, textless, years = 0, None, Counter[tuple[str, bool]]()
+    for block in source.blocks():
+        for record in block.read():
+            if isinstance(record, Record):
+                good += 1
+                if record.tpq or record.taq:
+                    given = (("tpq", record.tpq.strip()), ("taq", record.taq.strip()))
+                    years.update((name, bool(YEAR.fullmatch(year))) for name, year in given if year)
+            elif textless is None and record.reason.startswith(NO_TEXT):
+                textless = record
+            yield record
+    if textless and not good:
+        raise Refused(f"{source.name}: every record has {textless.reason}")
+    for name in ("tpq", "taq"):
+        if years[name, False] > years[name, True]:
+            logging.getLogger("tensormill").warning(
+                '%s: column "%s" is mostly not years such as -350, so it gives no century.', source.name, name
+            )
+
+
+def _format_of(path: Path, dialect: Dialect) -> str:
+    """By its suffix, or else by how it starts."""
+    name = path.name.lower()
+    suffix = os.path.splitext(os.path.splitext(name)[0] if name.endswith(_PACKINGS) else name)[1]
+    known = _FORMATS.get(suffix)
+    if known not in (None, JSON_LINES):
+        return known
+    start = next(read_line_blocks(path, dialect.encoding), b"").lstrip()[:4096]
+    if b"".join(start.split()).startswith((b'[{"', b"PAR1")):
+        return TABLE
+    return known or {b"{": JSON_LINES, b"<": XML}.get(start[:1], TEXT)
