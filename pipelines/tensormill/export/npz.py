@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from tensormill.export.arrays import LazyArray
 
-_PIECE_BYTES = 16 << 20
+_PIECE_BYTES, _CACHED_BYTES = 16 << 20, 256 << 10
 _ZIP32_LIMIT = 2**31
 
 
@@ -40,18 +40,29 @@ def compressed_npz(arrays: Mapping[str, NDArray[Any]]) -> Iterator[bytes]:
         return
     directory, offset = [], 0
     for key, array in arrays.items():
-        name, header, data = f"{key}.npy".encode(), _npy_header(array.dtype, array.shape), _bytes_of(array)
-        deflater = isal_zlib.compressobj(1, wbits=-15)
-        pieces = [deflater.compress(header), deflater.compress(data), deflater.flush()]
-        crc, size = isal_zlib.crc32(data, isal_zlib.crc32(header)), sum(map(len, pieces))
+        name, header = f"{key}.npy".encode(), _npy_header(array.dtype, array.shape)
+        pieces, crc = _deflated(header, array)
+        size = sum(map(len, pieces))
         # Version 2.0, UTF-8 name, deflated, 1980-01-01 00:00, and no extra field.
-        record = struct.pack("<5H3I2H", 20, 0x800, 8, 0, 33, crc, size, len(header) + len(data), len(name), 0)
+        record = struct.pack("<5H3I2H", 20, 0x800, 8, 0, 33, crc, size, len(header) + array.nbytes, len(name), 0)
         yield b"PK\3\4" + record + name
         yield from pieces
         directory.append(b"PK\1\2\x14\0" + record + struct.pack("<3H2I", 0, 0, 0, 0, offset) + name)
         offset += 4 + len(record) + len(name) + size
     yield from directory
     yield b"PK\5\6" + struct.pack("<4H2IH", 0, 0, len(arrays), len(arrays), sum(map(len, directory)), offset, 0)
+
+
+def _deflated(header: bytes, array: NDArray[Any]) -> tuple[list[bytes], int]:
+    """With the CRC. A strided view, such as overlapping windows, is laid out a cache-sized piece at a time."""
+    deflater, rows = isal_zlib.compressobj(1, wbits=-15), np.atleast_1d(array)
+    pieces, crc = [deflater.compress(header)], isal_zlib.crc32(header)
+    step = max(1, _CACHED_BYTES // max(1, rows[:1].nbytes))
+    for start in range(0, len(rows), step):
+        data = _bytes_of(rows[start : start + step])
+        pieces.append(deflater.compress(data))
+        crc = isal_zlib.crc32(data, crc)
+    return [*pieces, deflater.flush()], crc
 
 
 def _npy_header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:

@@ -1,0 +1,59 @@
+"""Find a stream in an episode and read it: by the letter in a .tar.zst archive, and forgivingly elsewhere."""
+
+import numpy as np
+
+from tensormill.episodes import forms
+from tensormill.episodes.episode import Episode
+from tensormill.episodes.jsonl import is_utf8, read_jsonl
+from tensormill.episodes.native_csv import read_native_csv
+from tensormill.episodes.readings import Readings, in_order, no_readings
+from tensormill.episodes.rejected import UNREADABLE, Rejected
+from tensormill.episodes.spec import Spec, Stream
+from tensormill.errors import Refused
+from tensormill.tables.cells import Ambiguous
+
+
+def read_stream(episode: Episode, stream: Stream, spec: Spec) -> tuple[Readings, str]:
+    """The good rows in order of their stamps, and why there are none, if so."""
+    if (name := _member_for(episode, stream, spec)) is None:
+        held = ", ".join(sorted(episode.members)[:12]) or "nothing"
+        return no_readings(stream), f"{stream.file or 'one table'} is needed, and the episode holds {held}"
+    data = episode.read(name)
+    try:
+        if episode.form == forms.NATIVE and stream.format != "parquet":
+            readings = (read_jsonl if stream.format == "jsonl" else read_native_csv)(data, stream)
+        else:
+            readings = _read_forgivingly(data, name, stream)
+    except Refused as error:
+        if isinstance(error.__cause__, Ambiguous):
+            raise Rejected(UNREADABLE, str(error), curable=True) from None
+        return no_readings(stream), str(error)
+    return in_order(readings, stream), next(iter(readings.faults.values()), f"{name} has no rows")
+
+
+def _member_for(episode: Episode, stream: Stream, spec: Spec) -> str | None:
+    if episode.form == forms.NATIVE and stream.file:
+        return stream.file if stream.file in episode.members else None
+    if episode.form not in ("", *forms.ARCHIVES):  # a lone table is named after its episode
+        first_required = next(one for one in spec.streams.values() if one.required)
+        return next(iter(episode.members)) if stream is first_required else None
+    return forms.find_member(episode.members, stream.file, spec.labels.file if spec.labels else None)
+
+
+def _read_forgivingly(data: bytes, name: str, stream: Stream) -> Readings:
+    """JSON lines that are just as the spec says leave nothing to forgive, and are read as fast as in an archive."""
+    if b"{" in data[:4] and not stream.dialect.encoding and is_utf8(data):
+        readings = read_jsonl(data, stream)
+        if _is_complete(readings, data):
+            return readings
+    from tensormill.episodes.any_table import read_any_table
+
+    return read_any_table(data, name, stream)
+
+
+def _is_complete(readings: Readings, data: bytes) -> bool:
+    """Whether nearly every line is a row, and every field has samples in most of them."""
+    lines = data.count(b"\n") if readings.faults else len(readings)
+    has_labels = readings.labels is None or readings.labels.null_count < len(readings)
+    samples = np.isfinite(readings.values).sum(axis=1)
+    return len(readings) > 0.8 * lines and has_labels and bool((2 * samples > len(readings)).all())

@@ -1,0 +1,117 @@
+"""The validation table: read the one that lists a build's episodes, or write what a build found."""
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tensormill.dataset.ledger import BUILT, SKIPPED
+from tensormill.dataset.rows import offsets_of
+from tensormill.dataset.stored import StoredDataset
+from tensormill.episodes.episode import SAMPLE_STRINGS
+from tensormill.episodes.layout import STRINGS
+from tensormill.episodes.rejected import UNREADABLE
+from tensormill.episodes.store import is_component
+from tensormill.errors import Refused, nearest
+from tensormill.export.contract import Export, Work
+from tensormill.tables.dialect import Dialect
+from tensormill.tables.reader import open_table
+from tensormill.text import harmless
+
+ACCEPTED, DEGRADED, REJECTED = STATUSES = ("accepted", "degraded", "rejected")
+
+_NAME = "validation.parquet"
+_SCHEMA = pa.schema([*((name, pa.string()) for name in (*STRINGS, "status")), ("reasons", pa.list_(pa.string()))])
+_GROUP_ROWS, _REASONS_SHOWN = 65_536, 8
+
+
+class Listed(NamedTuple):
+    """`samples` are profile, sample_name and sample_kind, with "" for null."""
+
+    host_id: str
+    episode_id: str
+    status: str
+    samples: dict[str, str]
+
+
+def read_validation(path: Path, dialect: Dialect) -> list[Listed]:
+    """The accepted and degraded rows, by host and then by id, as a scan of the store would find them."""
+    table = open_table(path, dialect, expect=[*STRINGS, "status", "reasons"])
+    needed = [table.require(name) for name in ("host_id", "episode_id", "status")]
+    columns = [*needed, *map(table.find, SAMPLE_STRINGS)]
+    listed, lines = [], dict[tuple[str, str], int]()
+    for chunk in table.chunks():
+        for line, problem in chunk.bad:
+            raise Refused(f"{path}, line {line}: {problem}. Mend or remove that line.")
+        cells = [chunk.text(name).fill_null("").to_pylist() if name else [""] * len(chunk) for name in columns]
+        for line, host_id, episode_id, status, *samples in zip(chunk.lines.tolist(), *cells, strict=True):
+            row = Listed(host_id, episode_id, status.strip().lower(), dict(zip(SAMPLE_STRINGS, samples, strict=True)))
+            _check(row, f"{path}, {'row' if table.content.typed else 'line'} {line}")
+            if (first := lines.setdefault((host_id, episode_id), line)) != line:
+                raise Refused(f'{path}: "{host_id}/{episode_id}" is listed twice, at {first} and {line}. Remove one.')
+            listed.append(row)
+    return sorted((row for row in listed if row.status != REJECTED), key=lambda row: row[:2])
+
+
+def _check(row: Listed, place: str) -> None:
+    if row.status not in STATUSES:
+        raise Refused(f'{place}: status cannot be "{row.status}"; {nearest(row.status, STATUSES)}')
+    for name, value in (("host_id", row.host_id), ("episode_id", row.episode_id)):
+        if row.status != REJECTED and not is_component(value):
+            raise Refused(f'{place}: {name} "{value}" must be the name of one file or folder, with no path separator.')
+
+
+def _write(stored: StoredDataset, folder: Path, work: Work) -> None:
+    verdicts = _verdicts(stored)
+    with pq.ParquetWriter(folder / _NAME, _SCHEMA, compression="zstd") as writer:
+        while rows := list(islice(verdicts, _GROUP_ROWS)):
+            writer.write_table(pa.Table.from_pylist(rows, _SCHEMA))
+    _report(stored, folder, work)
+
+
+def _verdicts(stored: StoredDataset) -> Iterator[dict[str, Any]]:
+    """A row for each item. A built episode's verdict is in its first row, and any other's in its ledger entry."""
+    start = 0
+    for ledger in stored.ledgers(["key", "outcome", "rows", "reason", "detail", "note"]):
+        counts = ledger["rows"].to_numpy()
+        offsets = offsets_of(counts)
+        columns = stored.read(start, start := start + int(offsets[-1]), [*STRINGS, "reasons"]).columns
+        built = iter(pa.table(columns).take(offsets[np.flatnonzero(counts)]).to_pylist())
+        for entry in ledger.to_pylist():
+            host_id, _, episode_id = entry["key"].partition("/")
+            if entry["outcome"] == BUILT:
+                row = next(built)
+                row |= {"status": DEGRADED if row["reasons"] else ACCEPTED, "reasons": row["reasons"].splitlines()}
+            else:
+                row = {"status": REJECTED, "reasons": [UNREADABLE]} | json.loads(entry["note"] or "{}")
+            row |= {name: row.get(name) or None for name in SAMPLE_STRINGS}
+            example = f"{entry['key']}: {entry['detail']}" if entry["outcome"] == SKIPPED else entry["key"]
+            yield row | {"host_id": host_id, "episode_id": episode_id, "example": example}
+
+
+def _report(stored: StoredDataset, folder: Path, work: Work) -> None:
+    """Log the commonest reasons. Rejections and misread columns come first, as they must not be overlooked."""
+    counts: Counter[tuple[str, str]] = Counter()
+    examples: dict[tuple[str, str], str] = {}
+    for row in _verdicts(stored):
+        for reason in row["reasons"]:
+            counts[row["status"], reason] += 1
+            examples.setdefault((row["status"], reason), row["example"])
+    ranked = sorted(counts, key=lambda key: (key[0] != REJECTED and "_column:" not in key[1], -counts[key], key))
+    lines = [f"  {counts[key]:,} {key[0]}, {key[1]} ({examples[key]:.300})" for key in ranked[:_REASONS_SHOWN]]
+    if len(ranked) > _REASONS_SHOWN:
+        lines.append(f"  and {len(ranked) - _REASONS_SHOWN:,} more reasons")
+    if lines:
+        logging.getLogger("tensormill").warning(harmless("\n".join(["Not all episodes are accepted:", *lines])))
+
+
+VALIDATION = Export(_write, (_NAME,), always=True)
+REASONS = Export(_report, (), always=True)
+"""For a build that was given its table: it writes no file, but still says what is wrong with the episodes."""
