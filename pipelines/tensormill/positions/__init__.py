@@ -5,9 +5,13 @@ from typing import TYPE_CHECKING
 from tensormill.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from tensormill.positions.heuristics import heuristic_values
     from tensormill.positions.planes import input_planes
     from tensormill.positions.policy import policy_index, policy_moves
 
-__all__ = ["input_planes", "policy_index", "policy_moves"]
+__all__ = ["heuristic_values", "input_planes", "policy_index", "policy_moves"]
 
-__getattr__ = lazy_names(__name__, {"input_planes": "planes", "policy_index": "policy", "policy_moves": "policy"})
+__getattr__ = lazy_names(
+    __name__,
+    {"heuristic_values": "heuristics", "input_planes": "planes", "policy_index": "policy", "policy_moves": "policy"},
+)

@@ -34,7 +34,7 @@ def parse_fens(fens: Sequence[object]) -> tuple[Boards, Problems]:
     problems: Problems = {}
     placements, endings = _split(fens, problems)
     pieces = _pieces(placements, problems)
-    black_to_move, letters, en_passant, clock, _ = _states(endings, problems)
+    black_to_move, letters, en_passant, clock = _states(endings, problems)
     castling, castling_faults = _castling_rooks(pieces, letters)
     earlier = np.zeros(len(fens), np.int64)
     boards = Boards(pieces, black_to_move != 0, castling, en_passant, clock.astype(np.int64), earlier, earlier != 0)
@@ -47,8 +47,12 @@ def parse_fens(fens: Sequence[object]) -> tuple[Boards, Problems]:
 def valid_boards(fens: Sequence[str]) -> Boards:
     boards, problems = parse_fens(fens)
     for place in sorted(problems):
-        raise FenError(f"invalid FEN {fens[place]!r:.120}: {problems[place]}")
+        raise FenError(complaint(fens[place], problems[place]))
     return boards
+
+
+def complaint(fen: object, problem: str) -> str:
+    return f"invalid FEN: {problem}" + (f" ({fen!r:.120})" if fen else "")
 
 
 def _split(fens: Sequence[object], problems: Problems) -> tuple[list[str], list[str]]:
@@ -129,5 +133,5 @@ def _faults(boards: Boards) -> Iterator[tuple[str, Mask]]:
     passed = np.where(boards.black_to_move, boards.en_passant.byteswap(), boards.en_passant)
     yield "the en-passant square is on the wrong rank for the side to move", passed & ~(FIRST_RANK << 40) != 0
     yield "no pawn is in front of the en-passant square", passed >> 8 & ~theirs[PAWNS] != 0
-    yield "the en-passant square, or the one that its pawn came from, is occupied", (passed | passed << 8) & occupied != 0
+    yield "a square that the en-passant pawn left or crossed is occupied", (passed | passed << 8) & occupied != 0
     yield "the side that is not to move is in check", attacked(ours, occupied) & theirs[KING] != 0

@@ -15,6 +15,7 @@ _EN_PASSANT_BITS = {"-": 0} | {name: 1 << square for square, name in enumerate(S
 _DEFAULTS = ("w", "-", "-", "")
 _COUNTERS = re.compile(r"(?:([0-9]{1,6})(?:\s+([0-9]{1,6}))?(?=[\s;]|$))?\s*(.*)", re.DOTALL)
 _OPERATION = re.compile(r'[\s;]*+([A-Za-z]\w*+)(?=[\s;]|$)((?:"[^"]*+"|[^;])*+)', re.ASCII)
+_BAD_COUNTER = "a move counter is not a whole number from 0 to 999999"
 _BARE_OPERATION = re.compile(r"(?:bm|am|id|c[0-9])\s")
 
 
@@ -27,24 +28,36 @@ class State(NamedTuple):
     castling: int  # a bit for each of CASTLING_LETTERS
     en_passant: int  # a bitboard
     clock: int
-    move_number: int
 
 
 def read_state(text: str) -> State:
     """Of what follows the board. Fields left off the end mean "w - - 0 1"."""
-    words = text.split(None, 3)
-    side, castling, en_passant, rest = *words, *_DEFAULTS[len(words) :]
+    side, castling, en_passant, rest = _fields(text)
     if side not in ("w", "b"):
         raise FenError("the side to move is not w or b")
     if en_passant not in _EN_PASSANT_BITS:
-        if en_passant.endswith(";") and en_passant[:-1] in _EN_PASSANT_BITS:
-            return read_state(f"{side} {castling} {en_passant[:-1]} ;{rest}")
         raise FenError("the en-passant field is not a square or -")
-    clock, move_number, _ = read_ending(rest)
-    return State(side == "b", _castling_bits(castling), _EN_PASSANT_BITS[en_passant], clock, move_number)
+    clock, _, _ = _read_ending(rest)
+    return State(side == "b", _castling_bits(castling), _EN_PASSANT_BITS[en_passant], clock)
 
 
-def read_ending(text: str) -> tuple[int, int, dict[str, str]]:
+def split_operations(text: str) -> tuple[str, dict[str, str]]:
+    """A FEN or a line of EPD, as a FEN of six fields and the operations that followed it."""
+    board, ending, *_ = *text.split(None, 1), "", ""
+    side, castling, en_passant, rest = _fields(ending)
+    clock, move_number, operations = _read_ending(rest)
+    return f"{board} {side} {castling} {en_passant} {clock} {move_number}", operations
+
+
+def _fields(text: str) -> tuple[str, str, str, str]:
+    """The side to move, the castling field, the en-passant field and the rest."""
+    words = text.split(None, 3)
+    side, castling, en_passant, rest = *words, *_DEFAULTS[len(words) :]
+    en_passant, semicolon, attached = en_passant.partition(";")
+    return side, castling, en_passant, f";{attached} {rest}" if semicolon else rest
+
+
+def _read_ending(text: str) -> tuple[int, int, dict[str, str]]:
     """The halfmove clock, the move number and the EPD operations that follow the fourth field."""
     match = _COUNTERS.match(text)
     assert match
@@ -69,9 +82,6 @@ def board_problem(board: str) -> str:
     if board.count("/") != 7:
         return "the board does not have 8 ranks"
     return "a rank does not have 8 squares"
-
-
-_BAD_COUNTER = "a move counter is not a whole number from 0 to 999999"
 
 
 def _castling_bits(field: str) -> int:

@@ -1,10 +1,13 @@
 """The twelve heuristics. Each is White's value minus Black's, whoever is to move."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
 from tensormill.positions.attacks import around, officer_attacks, pawn_and_king_attacks, sideways
 from tensormill.positions.boards import BISHOPS, FIRST_RANK, KING, PAWNS, ROOKS, Bits, Boards, count, union
+from tensormill.positions.fen import valid_boards
 
 HEURISTICS = (
     "material", "mobility", "center_control", "space", "king_shield", "king_pressure",
@@ -17,6 +20,11 @@ _FAR_HALF = np.uint64(0xFFFF_FFFF_0000_0000)
 _DARK = np.uint64(0xAA55_AA55_AA55_AA55)
 
 Values = dict[str, NDArray[np.int32]]
+
+
+def heuristic_values(fens: Sequence[str] | str) -> Values:
+    """int32 [n] for each of the twelve names. An invalid FEN raises `ValueError`."""
+    return heuristics(valid_boards([fens] if isinstance(fens, str) else list(fens)))
 
 
 def heuristics(boards: Boards) -> Values:

@@ -1,0 +1,20 @@
+"""Refuse a mistyped path with the names of the files beside it."""
+
+import glob
+import os
+from pathlib import Path
+
+from tensormill.errors import Refused, nearest
+
+
+def readable_file(path: Path, flag: str) -> Path:
+    if os.path.isdir(path):
+        raise Refused(f"{flag} {path}: a folder. Give one file.")
+    if not os.path.isfile(path):
+        beside = sorted(glob.glob("*", root_dir=path.parent))
+        alike = [name for name in beside if name.endswith(path.suffix)] or beside
+        cure = f"; {nearest(path.name, alike)}" if alike else ". Check the path."
+        raise Refused(f"{flag} {path}: no such file{cure}")
+    if not os.access(path, os.R_OK):
+        raise Refused(f"{flag} {path}: permission denied. Make it readable.")
+    return path
