@@ -70,6 +70,12 @@ def test_moved_inputs_and_output_cost_no_rebuild_and_no_cluster(build, tmp_path)
     assert (after.items.built, after.digest, after.exports) == (0, before.digest, ("npz",))
 
 
+def test_an_output_folder_among_the_inputs_is_not_read_as_input(build, tmp_path):
+    inputs = files.settings(tmp_path) | {"inputs": str(tmp_path / "raw"), "export": "npz"}
+    for _ in range(2):
+        assert build("files", tmp_path / "raw/out", **inputs).items.total == 12
+
+
 def test_checksum_finds_an_edit_that_kept_size_and_mtime(build, tmp_path):
     inputs = files.settings(tmp_path)
     build("files", **inputs)

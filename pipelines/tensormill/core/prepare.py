@@ -13,7 +13,7 @@ from tensormill.core.contract import Pipeline, name_of
 from tensormill.core.history import State, present, read_state
 from tensormill.core.inputs import MISSING, stamp_of
 from tensormill.core.job import Job
-from tensormill.core.listing import Listing, list_earlier, list_items
+from tensormill.core.listing import Listing, list_earlier, list_items, without_own_output
 from tensormill.core.options import Options
 from tensormill.core.plan import Plan, make_plan
 from tensormill.core.recipe import hash_of, recipe_of, stages_of, stale_stages
@@ -56,7 +56,7 @@ class Target:
     def listing(self) -> Listing:
         if self.earlier:
             return list_earlier(StoredDataset(self.earlier.folder))
-        listing = list_items(self.pipeline.items(), self.options.limit)
+        listing = list_items(without_own_output(self.pipeline.items(), self.folder), self.options.limit)
         if not len(listing):
             raise Refused(f"{self.name} found no items. Check the input paths and selection settings.")
         return listing

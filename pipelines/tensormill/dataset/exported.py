@@ -11,6 +11,8 @@ from tensormill.dataset import storage
 from tensormill.dataset.manifest import Manifest
 from tensormill.errors import Refused
 
+REPORT = "report.html"
+
 
 @dataclass(frozen=True)
 class Output:

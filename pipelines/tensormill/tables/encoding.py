@@ -4,6 +4,8 @@ import codecs
 import re
 from collections.abc import Iterable
 
+from tensormill.tables import limits
+
 UTF8, WINDOWS = "utf-8", "cp1252"
 
 _MARKS = (
@@ -26,11 +28,13 @@ def detect_encoding(blocks: Iterable[bytes]) -> str:
     So UTF-8 with a stray byte stays UTF-8, and only that byte's row is lost.
     """
     decoder = codecs.getincrementaldecoder(UTF8)("surrogateescape")
-    good, bad, first = 0, [], True
+    good, bad, first, line_bytes = 0, [], True, 0
     for block in blocks:
         if first and (wide := _announced(block)):
             return wide
-        first = False
+        first, line_bytes = False, 0 if b"\n" in block or b"\r" in block else line_bytes + len(block)
+        if line_bytes > limits.LINE_BYTES:
+            break  # reading will refuse this line, which may have no end
         if not block.isascii() or decoder.getstate()[0]:
             text = decoder.decode(block)
             bad += _BAD_BYTE.findall(text)
