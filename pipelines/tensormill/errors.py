@@ -14,7 +14,14 @@ class Unfinished(RuntimeError):
 
 
 class Outage(RuntimeError):
-    """Storage or an engine is unavailable. No item is at fault: the work is retried, then the build stops."""
+    """Storage or an engine is unavailable. No item is at fault: the work is retried, then the build stops.
+
+    A `lasting` one, such as a program that is not installed, stops the build at once.
+    """
+
+    def __init__(self, message: str = "", *, lasting: bool = False) -> None:
+        super().__init__(message)
+        self.lasting = lasting
 
 
 class Skip(Exception):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import tensormill
+from commands import wait_until
 from tensormill import Columns, Combiner, Field, Item, ItemError, ItemExport, Outage, Pipeline, Refused, Skip, Stage
 from tensormill.dataset.status import failures
 
@@ -117,6 +118,24 @@ def test_an_outage_is_tried_again_and_then_stops_the_build(build, tmp_path):
         build(pipeline, outage_retries=0)
     threading.Timer(0.5, (tmp_path / "licence").touch).start()
     assert build(pipeline).items.built == 20
+
+
+def test_a_build_that_stops_tears_its_pipeline_down_on_the_users_workers(build, tmp_path):
+    pipeline = squares(
+        process=lambda self, item: Outage("gone for good", lasting=True),
+        teardown=lambda self: (tmp_path / "torn down").touch(),
+    )
+    with pytest.raises(tensormill.Unfinished, match="gone for good"):
+        build(pipeline, outage_retries=1000)
+    assert wait_until((tmp_path / "torn down").exists)
+
+
+def test_a_batch_may_end_early_and_the_rest_comes_again(build, tmp_path):
+    def process_batch(self, batch):
+        return Columns({"n": [item.value for item in batch.items[:3]]}, done=3)
+
+    build(squares(batch_size=64, process_batch=process_batch), count=200)
+    assert column(tmp_path / "out", "n") == list(range(200))
 
 
 def test_most_workers_keeps_tasks_on_one_worker_even_after_it_dies(build, tmp_path):

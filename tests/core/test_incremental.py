@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from made import files
 
 import tensormill
+from made import files
 from tensormill import Refused
 
 

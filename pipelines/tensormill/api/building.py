@@ -14,7 +14,8 @@ from tensormill.core.contract import Pipeline
 from tensormill.core.events import Listener
 from tensormill.core.exports import named_exports, write_exports
 from tensormill.core.options import Options, RunOptions
-from tensormill.core.session import Session, check_run_options
+from tensormill.core.placement import check_run_options
+from tensormill.core.session import Session
 from tensormill.core.settings import describe, make_settings
 from tensormill.dataset.lock import Lock
 from tensormill.dataset.manifest import dataset_folder, require_manifest

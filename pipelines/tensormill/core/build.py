@@ -13,9 +13,10 @@ from tensormill.core.events import Finished, Listener, Notice, Stopped
 from tensormill.core.exports import choose_exports, run_exports
 from tensormill.core.history import State
 from tensormill.core.options import Options
+from tensormill.core.placement import check_run_options
 from tensormill.core.plan import LOST, Plan
 from tensormill.core.prepare import Target
-from tensormill.core.session import Session, check_run_options
+from tensormill.core.session import Session
 from tensormill.core.tally import Tally
 from tensormill.dataset import storage
 from tensormill.dataset.lock import Lock, refuse_if_busy

@@ -41,11 +41,13 @@ class Columns:
 
     Each of `values` has an entry for each row: a numpy or Arrow array, a list, or `Ragged`. `rejected` maps
     places in the batch to why they have no rows. Each other item has one row, or its entry in `counts`.
+    With `done`, these are the results of only so many first items, at least one, and the rest come again.
     """
 
     values: Mapping[str, Any]
     rejected: Mapping[int, Skip | BaseException] = field(default_factory=dict)
     counts: Any = None
+    done: int | None = None
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,7 @@ class Batch:
     kept: "Rows | None" = None
     timeout_s: float | None = None
     on_begin: Callable[[int, int], None] = lambda start, stop: None
+    on_rest: Callable[[], None] = lambda: None
 
     def __len__(self) -> int:
         return len(self.items)
@@ -103,6 +106,10 @@ class Batch:
         """
         self.on_begin(*((0, len(self)) if place is None else (place, place + 1)))
         return None if self.timeout_s is None else time.monotonic() + self.timeout_s
+
+    def rest(self) -> None:
+        """Say that what follows until `begin`, such as restarting an engine, has no time limit and is no item's."""
+        self.on_rest()
 
 
 @dataclass(frozen=True)
@@ -190,8 +197,12 @@ class Pipeline:
         """A result for each item. If this raises, each item is tried again alone."""
         return [self.process(item) for item in batch]
 
+    def note_of(self, item: Item) -> Mapping[str, Any] | None:
+        """JSON to keep with an item that hung or crashed its worker, such as its inputs."""
+        return None
+
     def teardown(self) -> None:
-        """Called when a build ends in good order."""
+        """Called when a build ends or stops, unless it is killed."""
 
     # From a finished dataset. These have the settings, but `check` has not run and the inputs may be gone.
 

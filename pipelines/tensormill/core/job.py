@@ -1,23 +1,17 @@
-"""What passes between the driver and a worker, and the pipeline that each worker keeps between tasks."""
+"""What passes between the driver and a worker."""
 
-import contextlib
-import threading
-import traceback
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tensormill.core.contract import Pipeline
 from tensormill.core.listing import Verdict
-from tensormill.core.steps import timed
 from tensormill.core.usercode import Parcel
 from tensormill.dataset.ledger import Header
 from tensormill.dataset.parts import Part
 from tensormill.dataset.schema import Field
 from tensormill.dataset.stored import StoredDataset
-from tensormill.errors import Outage
 
 SETUP_SPAN = (-2, -2)
 """What a breadcrumb names while the pipeline is being set up."""
@@ -93,34 +87,8 @@ class Receipt:
     nbytes: int = 0
     seconds: dict[str, float] = field(default_factory=dict)
     outage: str | None = None
+    lasting: bool = False  # of the outage
 
     @property
     def computed(self) -> int:
         return self.built + self.skipped + len(self.failures)
-
-
-_ready: dict[tuple[str, int], Pipeline] = {}
-
-
-def is_ready(job: Job) -> bool:
-    return (job.id, threading.get_ident()) in _ready
-
-
-def ready_pipeline(job: Job) -> Pipeline:
-    """This thread's own copy of the pipeline, set up on first use."""
-    if not is_ready(job):
-        try:
-            with timed("set up"):
-                pipeline = job.pipeline.open()
-                pipeline.setup()
-        except (Exception, SystemExit) as error:
-            cause = str(error) if isinstance(error, Outage) else "".join(traceback.format_exception_only(error))
-            raise Outage(f"a worker could not set the pipeline up: {cause.strip()}") from error
-        _ready[job.id, threading.get_ident()] = pipeline
-    return _ready[job.id, threading.get_ident()]
-
-
-def tear_down(job_id: str) -> None:
-    for key in [key for key in _ready if key[0] == job_id]:
-        with contextlib.suppress(Exception):  # every row is committed by now
-            _ready.pop(key).teardown()

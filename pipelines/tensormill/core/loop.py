@@ -8,9 +8,10 @@ from functools import partial
 
 from tensormill.core.backlog import Backlog
 from tensormill.core.events import ItemFailed, Notice, Progress
-from tensormill.core.job import SETUP_SPAN, Failure, Job, Receipt, Task, tear_down
+from tensormill.core.job import SETUP_SPAN, Failure, Job, Receipt, Task
 from tensormill.core.listing import Verdict
 from tensormill.core.plan import Plan
+from tensormill.core.resident import tear_down
 from tensormill.core.session import Session
 from tensormill.core.tally import Tally
 from tensormill.core.task import run_task
@@ -23,6 +24,7 @@ _STRIKES = {TIMEOUT: 1, LOST: 5}
 """Deaths that fail an item; two for other kinds, since the first may have been a leak of earlier items."""
 
 _UNBLAMED_DEATHS = 8
+_TEARDOWN_S = 120
 
 
 class FailureStreak(Unfinished):
@@ -51,7 +53,7 @@ class Loop:
         self._done = self._failed = 0
 
     def run(self, on_tick: Callable[[], None]) -> None:
-        started = time.monotonic()
+        started, patience_s = time.monotonic(), 1  # an item that is still running may hold its worker's GIL
         try:
             while True:
                 elapsed_s = time.monotonic() - started
@@ -65,10 +67,11 @@ class Loop:
                 for task, result in self._waves.collect(1.0):
                     self._settle(task, result)
                 on_tick()
+            patience_s = _TEARDOWN_S
         finally:
             self._waves.abandon()
-        with contextlib.suppress(OSError):  # a worker that has left has nothing to tear down
-            self._cluster.client.run(tear_down, self._job.id, on_error="ignore")
+            with contextlib.suppress(Exception):  # workers that have left have nothing to tear down
+                self._cluster.client.run(tear_down, self._job.id, on_error="ignore", callback_timeout=patience_s)
 
     def _feed(self) -> None:
         """Keep one task waiting behind each running one, so that no worker waits for the driver."""
@@ -91,7 +94,7 @@ class Loop:
         self._backlog.learn(result)
         self._backlog.give_back(task.start + result.done, task.stop)
         if result.outage:
-            self._wait_out(task.start + result.done, result.outage)
+            self._wait_out(task.start + result.done, result.outage, lasting=result.lasting)
 
     def _count(self, task: Task, receipt: Receipt) -> None:
         self._tally.add(task, receipt)
@@ -114,10 +117,10 @@ class Loop:
             if high - low + 1 >= limit:
                 raise FailureStreak(limit, failure)
 
-    def _wait_out(self, position: int, outage: str) -> None:
+    def _wait_out(self, position: int, outage: str, *, lasting: bool = False) -> None:
         """The first open position is always tried first, so its count is the number of rounds."""
         self._outages[position] += 1
-        if self._outages[position] > self._outage_retries:
+        if lasting or self._outages[position] > self._outage_retries:
             raise Unfinished(f"{outage}\nNo item was failed for this. Mend it and run the same command to resume.")
         if time.monotonic() >= self._paused_until:
             pause_s = min(60, 2 ** (self._outages[position] - 1))

@@ -36,14 +36,16 @@ def rows_of(result: Result) -> list[Row]:
 
 def verdict_of(error: BaseException) -> Verdict:
     if isinstance(error, Skip):
-        return Verdict(SKIPPED, None, _cut(error.reason), _cut(error.detail, _LONGEST_DETAIL), _note(error.note))
+        return Verdict(SKIPPED, None, _cut(error.reason), _cut(error.detail, _LONGEST_DETAIL), note_text(error.note))
     kind = type(error).__name__
     stack = "".join(traceback.format_exception(error))
     if isinstance(error, ItemError):
         return Verdict(
-            FAILED, kind, _cut(error.reason), _cut(error.detail or stack, _LONGEST_DETAIL), _note(error.note)
+            FAILED, kind, _cut(error.reason), _cut(error.detail or stack, _LONGEST_DETAIL), note_text(error.note)
         )
-    return Verdict(FAILED, kind, _cut(f"{kind}: {error}".removesuffix(": ")), _cut(stack, _LONGEST_DETAIL))
+    reason, note = f"{kind}: {error}".removesuffix(": "), getattr(error, "note", None)
+    note = note_text(note) if isinstance(note, Mapping) else None
+    return Verdict(FAILED, kind, _cut(reason), _cut(stack, _LONGEST_DETAIL), note)
 
 
 def raise_if_outage(error: BaseException, item: Item, listed_stamp: int) -> None:
@@ -81,5 +83,5 @@ def _cut(text: object, longest: int = _LONGEST_REASON) -> str:
     return whole if len(whole) <= longest else f"{whole[: longest // 2]} ... {whole[-longest // 2 :]}"
 
 
-def _note(note: Mapping[str, Any] | None) -> str | None:
+def note_text(note: Mapping[str, Any] | None) -> str | None:
     return None if note is None else json.dumps(note, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v))

@@ -1,5 +1,6 @@
 """One task, on a worker: process or copy a run of items, and commit them as one part."""
 
+import contextlib
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,9 +14,10 @@ from tensormill.core.collect import Collector
 from tensormill.core.conform import SchemaMisfit
 from tensormill.core.contract import Batch, Columns, Item, Pipeline
 from tensormill.core.inputs import MISSING, NO_FILES, content_of, stamp_of
-from tensormill.core.job import SETUP_SPAN, Failure, Job, Receipt, Task, is_ready, ready_pipeline
+from tensormill.core.job import SETUP_SPAN, Failure, Job, Receipt, Task
 from tensormill.core.listing import Verdict, unpack
 from tensormill.core.plan import COPY, RESTAGE
+from tensormill.core.resident import has_ended, in_use, is_ready, ready_pipeline
 from tensormill.core.steps import take_seconds, timed
 from tensormill.dataset.digest import item_digests, row_hashes
 from tensormill.dataset.ledger import (
@@ -54,17 +56,18 @@ class _Source:
 def run_task(task: Task, watch: "Watch", job: Job) -> Receipt:
     take_seconds()
     run = _Run(job, task, watch)
-    outage = None
+    outage, lasting = None, False
     try:
-        run.work()
-    except Outage as error:
-        outage = str(error)  # what is done so far is still worth committing
+        with in_use(job):
+            run.work()
+    except Outage as error:  # what is done so far is still worth committing
+        outage, lasting = str(error), error.lasting
     watch.rest()
     with timed("write"):
         part, schema = run.commit()
     return Receipt(
         len(run.entries), part, schema, run.built, run.skipped, run.failures,
-        time.monotonic() - run.started, run.collector.nbytes, take_seconds(), outage,
+        time.monotonic() - run.started, run.collector.nbytes, take_seconds(), outage, lasting,
     )  # fmt: skip
 
 
@@ -88,13 +91,12 @@ class _Run:
             if self._actions[place] == COPY:
                 self._copy(place)
             elif verdict := self.task.verdicts.get(self.task.start + place):
-                self._look_at(place, [self._item(place)])
-                self._record(place, verdict, unexpected=self.task.start + place in self.task.suspects)
+                self._record_verdict(place, verdict)
             else:
                 pipeline = self._pipeline()
                 stop, began = self._batch_stop(place, pipeline), time.monotonic()
                 self._process(pipeline, place, stop)
-                self._item_s = (time.monotonic() - began) / (stop - place)
+                self._item_s = (time.monotonic() - began) / (len(self.entries) - place)
 
     def commit(self) -> tuple[Part | None, Any]:
         if not self.entries:
@@ -112,7 +114,7 @@ class _Run:
             recent = {(failure.kind, failure.unexpected) for failure in self.failures[-limit:]}
             if recent == {(self.failures[-1].kind, True)}:
                 return True
-        if self.collector.nbytes >= PART_BYTES:
+        if self.collector.nbytes >= PART_BYTES or has_ended(self.job):
             return True
         if self.task.schema is None and self.collector.nbytes:
             return self.collector.settled  # every other task is waiting for the schema
@@ -183,6 +185,7 @@ class _Run:
     def _batch(self, start: int, stop: int) -> Batch:
         items, base = [self._item(place) for place in range(start, stop)], self.task.start + start
         batch = Batch(items, self.job.stages, None, self.job.timeout_s)
+        batch.on_rest = self.watch.rest
         batch.on_begin = lambda first, last: self.watch.begin(base + first, base + last)
         if self.job.earlier is not None:
             batch.kept = self.job.earlier.read(items[0].value[0], items[-1].value[1])
@@ -227,17 +230,18 @@ class _Run:
         return None
 
     def _take_columns(self, start: int, batch: Batch, results: Columns) -> None:
-        kept = len(batch) - len(results.rejected)
+        size = len(batch) if results.done is None else min(max(1, results.done), len(batch))
+        kept = size - len(results.rejected)
         counts = [1] * kept if results.counts is None else [int(count) for count in results.counts]
-        if len(counts) != kept or not all(0 <= place < len(batch) for place in results.rejected):
+        if len(counts) != kept or not all(0 <= place < size for place in results.rejected):
             raise SchemaMisfit(
-                f"Columns has {len(counts)} counts and {len(results.rejected)} rejected for {len(batch)} items"
+                f"Columns has {len(counts)} counts and {len(results.rejected)} rejected for {size} items"
             )
         for place, error in results.rejected.items():
             outcomes.raise_if_outage(error, batch.items[place], int(self.task.stamps[start + place]))
         self.collector.add_columns(results.values, sum(counts))
         remaining = iter(counts)
-        for place in range(len(batch)):
+        for place in range(size):
             if (rejection := results.rejected.get(place)) is not None:
                 unexpected = not isinstance(rejection, ItemError)
                 self._record(start + place, outcomes.verdict_of(rejection), unexpected=unexpected)
@@ -245,6 +249,16 @@ class _Run:
                 self._accept(start + place, count)
             else:
                 self._record(start + place, Verdict(SKIPPED, None, "no rows"), unexpected=False)
+
+    def _record_verdict(self, place: int, verdict: Verdict) -> None:
+        """Of an item that ended its worker, or that has no rows in an earlier dataset."""
+        item, died = self._item(place), self.task.start + place in self.task.suspects
+        self._look_at(place, [item])
+        if died:
+            pipeline = self._pipeline()
+            with contextlib.suppress(Exception):  # the failure stands without it
+                verdict = verdict._replace(note=outcomes.note_text(pipeline.note_of(item)))
+        self._record(place, verdict, unexpected=died)
 
     def _accept(self, place: int, rows: int) -> None:
         self.entries.append(Entry(*self._made_from(place), BUILT, rows))

@@ -50,7 +50,8 @@ def arrays_path(folder: Path, name: str) -> Path:
 
 def parquet_bytes(table: Any) -> Any:
     sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, compression="zstd")
+    repetitive = [f.name for f in table.schema if not (pa.types.is_floating(f.type) or f.type == pa.uint64())]
+    pq.write_table(table, sink, compression="zstd", use_dictionary=repetitive)
     return sink.getvalue()
 
 
