@@ -1,0 +1,38 @@
+"""The simulate pipeline: parameter sweeps through generators, which may call external engines."""
+
+from typing import TYPE_CHECKING
+
+from tensormill.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from tensormill.simulate.engines.contract import EngineError
+    from tensormill.simulate.engines.matlab import Matlab
+    from tensormill.simulate.engines.octave import Octave
+    from tensormill.simulate.engines.programs import Command, Program
+    from tensormill.simulate.eye.trace import eye_aberrations
+    from tensormill.simulate.generators import generator
+    from tensormill.simulate.parameters import read_parameters
+    from tensormill.simulate.reading import Sweep, sweep
+    from tensormill.simulate.samples import Sample, Samples
+    from tensormill.simulate.scaling import Scaling
+
+__all__ = [
+    "Command", "EngineError", "Matlab", "Octave", "Program", "Sample", "Samples", "Scaling", "Sweep",
+    "eye_aberrations", "generator", "read_parameters", "sweep",
+]  # fmt: skip
+
+__getattr__ = lazy_names(
+    __name__,
+    {
+        "EngineError": "engines.contract",
+        "Matlab": "engines.matlab",
+        "Octave": "engines.octave",
+        **dict.fromkeys(("Command", "Program"), "engines.programs"),
+        "eye_aberrations": "eye.trace",
+        "generator": "generators",
+        "read_parameters": "parameters",
+        **dict.fromkeys(("Sweep", "sweep"), "reading"),
+        **dict.fromkeys(("Sample", "Samples"), "samples"),
+        "Scaling": "scaling",
+    },
+)

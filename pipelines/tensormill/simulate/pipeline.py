@@ -1,0 +1,168 @@
+"""Parameter sweeps through generators and engines."""
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from tensormill.core.contract import Batch, Columns, Combiner, Item, Pipeline, Stage
+from tensormill.core.steps import timed
+from tensormill.dataset.schema import Field
+from tensormill.errors import ItemError
+from tensormill.simulate.engines.contract import Engine, Runner, StartOptions
+from tensormill.simulate.parameters import DRAW_COLUMN, SAMPLE_COLUMN
+from tensormill.simulate.plan import Plan, make_plan
+from tensormill.simulate.running import BatchRun
+from tensormill.simulate.samples import Scope
+from tensormill.simulate.settings import SimulateSettings
+from tensormill.simulate.stages import stage_name, stages_up_to
+
+if TYPE_CHECKING:
+    from tensormill.dataset.stored import StoredDataset
+    from tensormill.export.contract import Export
+    from tensormill.simulate.reading import Sweep
+
+_BATCH_SAMPLES, _BATCH_VALUES = 8192, 1 << 20
+
+
+class Simulate(Pipeline):
+    """Parameter sweeps through generators and engines.
+
+    An item is a sample, and its key is its number. An instance builds one round; `earlier` gives the one before.
+    """
+
+    name = "simulate"
+    Settings = SimulateSettings
+    settings: SimulateSettings
+    _plan: Plan
+    _round: int | None = None
+
+    def check(self) -> None:
+        if self._round is None:
+            self._plan = make_plan(self.settings)
+            self._round = len(self._plan.rounds) - 1
+        self._number, self._this = self._round, self._plan.rounds[self._round]
+        self.batch_size = min(_BATCH_SAMPLES, _BATCH_VALUES // len(self._plan.parameters))
+        self.most_workers = self.settings.max_engines if any(one.engine for one in self._this.each) else None
+
+    def items(self) -> Iterator[Item]:
+        return (Item(str(number), row) for number, row in enumerate(self._plan.table_rows()))
+
+    def listed_from(self) -> Sequence[Path]:
+        return [path for path in (self.settings.parameters, self.settings.inputs) if path]
+
+    def schema(self) -> dict[str, Field]:
+        numbers = [SAMPLE_COLUMN, DRAW_COLUMN] if self._plan.has_groups else [SAMPLE_COLUMN]
+        return dict.fromkeys(numbers, Field("int64")) | dict.fromkeys(self._column_names(), Field("float64"))
+
+    def info(self) -> dict[str, Any]:
+        plan = self._plan
+        inputs = {parameter.dataset for parameter in (*plan.design.parameters, *plan.read)}
+        return {
+            "datasets": {name: [one.name for one in columns] for name, columns in plan.datasets.items()},
+            "inputs": [name for name in plan.datasets if name in inputs],
+            "parameters": [{k: v for k, v in asdict(one).items() if k != "line"} for one in plan.parameters],
+            "group": DRAW_COLUMN if plan.has_groups else None,
+        }
+
+    def stages(self) -> list[Stage]:
+        return stages_up_to(self._number, self._plan, self.settings.design, self.version)
+
+    def combiners(self) -> list[Combiner]:
+        from tensormill.simulate.whole import combiner_of
+
+        return [combiner_of(generator, self._plan, self._start_options()) for generator in self._this.whole]
+
+    def earlier(self) -> "Simulate | None":
+        if not self._number:
+            return None
+        earlier = copy.copy(self)
+        earlier._round = self._number - 1
+        return earlier
+
+    def setup(self) -> None:
+        """Generators with equal engines share one. It starts when a sample first needs it."""
+        self._runners: dict[Engine, Runner] = {}
+        self._scopes = []
+        for generator in self._this.each:
+            engine = generator.engine
+            runner = engine and self._runners.setdefault(engine, engine.runner(self._start_options()))
+            self._scopes.append(Scope(generator, self._plan.datasets, self._plan.seed, runner))
+
+    def process_batch(self, batch: Batch) -> Columns:
+        with timed("inputs"):
+            run = self._resumed(batch) if self._number else self._started(batch)
+        for scope in self._scopes:
+            stage = stage_name(scope.generator.dataset)
+            if stage in batch.stale:
+                with timed(stage):
+                    run.compute(scope)
+            else:
+                run.values |= _kept(batch, scope.names)
+        live = run.live
+        numbers = {SAMPLE_COLUMN: run.numbers[live]}
+        if self._plan.has_groups:
+            numbers[DRAW_COLUMN] = run.numbers[live] // self._plan.design.grid_size
+        rejected = {place: error for place, error in run.rejected.items() if place < run.done}
+        return Columns(numbers | {name: one[live] for name, one in run.values.items()}, rejected, done=run.done)
+
+    def note_of(self, item: Item) -> Mapping[str, Any] | None:
+        if self._number and self._plan.table:
+            return None  # the item then names rows of the round before, not of the table
+        return {"inputs": {name: column.item() for name, column in self._started(Batch([item])).values.items()}}
+
+    def teardown(self) -> None:
+        for runner in self._runners.values():
+            runner.close()
+
+    def exports(self) -> "dict[str, Export]":
+        from tensormill.simulate.exports import exports_of
+
+        return exports_of([] if self._round is None else list(self._plan.datasets))
+
+    def usual_exports(self) -> Sequence[str]:
+        return ("parquet",)
+
+    @classmethod
+    def open(cls, stored: "StoredDataset", **options: Any) -> "Sweep":
+        from tensormill.simulate.reading import Sweep
+
+        return Sweep(stored, **options)
+
+    def _started(self, batch: Batch) -> BatchRun:
+        """With the inputs, from the design and from the table."""
+        run, design, read = BatchRun(batch), self._plan.design, self._plan.read
+        run.values |= zip((one.name for one in design.parameters), design.values(run.numbers), strict=True)
+        if read:
+            rows = np.full((len(batch), len(read)), np.nan)
+            for place, item in enumerate(batch):
+                if isinstance(item.value, str):
+                    run.rejected[place] = ItemError(item.value)
+                else:
+                    rows[place] = np.frombuffer(item.value, "<f8")
+            run.values |= zip((one.name for one in read), rows.T, strict=True)
+        return run
+
+    def _resumed(self, batch: Batch) -> BatchRun:
+        """With all that the round before made, of which the whole-dataset generators' share is not checked yet."""
+        run, datasets, before = BatchRun(batch), self._plan.datasets, self._number - 1
+        run.values |= _kept(batch, [one.name for name in self._plan.datasets_after(before) for one in datasets[name]])
+        for generator in self._plan.rounds[before].whole:
+            run.admit(generator.dataset, _kept(batch, [one.name for one in datasets[generator.dataset]]))
+        return run
+
+    def _column_names(self) -> list[str]:
+        made = set(self._plan.datasets_after(self._number))
+        return [parameter.name for parameter in self._plan.parameters if parameter.dataset in made]
+
+    def _start_options(self) -> StartOptions:
+        settings = self.settings
+        return StartOptions(settings.engine_start_timeout, settings.engine_priority, settings.matlab_options)
+
+
+def _kept(batch: Batch, names: Sequence[str]) -> dict[str, Any]:
+    assert batch.kept is not None
+    return {name: batch.kept.columns[name].to_numpy() for name in names}

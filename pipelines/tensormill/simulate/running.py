@@ -1,0 +1,125 @@
+"""Take one batch of samples through the generators, on a worker."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensormill.core.contract import Batch
+from tensormill.errors import Outage
+from tensormill.simulate.engines.contract import EngineDied, EngineTimeout
+from tensormill.simulate.points import Floats
+from tensormill.simulate.results import not_finite, row_of, rows_of
+from tensormill.simulate.samples import Sample, Samples, Scope
+
+_BATCH_S = 2.0
+
+
+class BatchRun:
+    """`values` holds each column, [samples]. Only the first `done` samples count, less those `rejected`.
+
+    A batch is sized by the samples before it. If its own turn out slow it is cut short, so that commits stay frequent.
+    """
+
+    def __init__(self, batch: Batch) -> None:
+        self.numbers = np.array([int(item.key) for item in batch], np.int64)
+        self.values: dict[str, Floats] = {}
+        self.rejected: dict[int, BaseException] = {}
+        self.done = len(batch)
+        self._batch, self._cut_at = batch, time.monotonic() + _BATCH_S
+
+    @property
+    def live(self) -> NDArray[np.int64]:
+        """The places of the samples that have not failed."""
+        alive = np.ones(len(self.numbers), bool)
+        alive[list(self.rejected)] = False
+        return np.flatnonzero(alive[: self.done])
+
+    def compute(self, scope: Scope) -> None:
+        inputs = np.empty((len(self.numbers), len(scope.places)))
+        for name, place in scope.places.items():
+            inputs[:, place] = self.values[name]
+        outputs = np.full((len(self.numbers), len(scope.names)), np.nan)
+        if scope.generator.per == "sample":
+            self._one_by_one(scope, inputs, outputs)
+        elif len(live := self.live):
+            self._together(scope, live, inputs, outputs)
+        self.admit(scope.generator.dataset, dict(zip(scope.names, outputs.T, strict=True)))
+
+    def admit(self, dataset: str, columns: Mapping[str, Floats]) -> None:
+        """Add a dataset's values, and fail the samples for which one is not finite."""
+        rows, live = np.stack(list(columns.values()), axis=1), self.live
+        for place in live[~np.isfinite(rows).all(axis=1)[live]].tolist():
+            self._reject(place, dataset, not_finite(rows[place], list(columns)))
+        self.values |= columns
+
+    def _one_by_one(self, scope: Scope, inputs: Floats, outputs: Floats) -> None:
+        function, numbers = scope.generator.function, self.numbers.tolist()
+
+        def call(place: int) -> Any:
+            return function(Sample(scope, inputs[place], numbers[place]))
+
+        for turn, place in enumerate(self.live.tolist()):
+            if turn and time.monotonic() > self._cut_at:
+                self.done = place
+                break
+            try:
+                outputs[place] = row_of(self._timed(scope, [place], partial(call, place)), scope.names)
+            except Outage:
+                raise
+            except BaseException as error:
+                self._reject(place, scope.generator.dataset, error)
+        self._cut_at = time.monotonic() + _BATCH_S
+
+    def _together(self, scope: Scope, places: NDArray[np.int64], inputs: Floats, outputs: Floats) -> None:
+        """An error is traced to its samples by halving."""
+
+        def call() -> Any:
+            return scope.generator.function(Samples(scope, inputs[places], self.numbers[places]))
+
+        pieces = 2
+        # A square result would pass even if it were transposed, so no call has as many samples as columns.
+        if len(places) == 1 or len(places) != len(scope.names):
+            try:
+                outputs[places] = rows_of(self._timed(scope, places.tolist(), call), scope.names, len(places))
+                return
+            except Outage:
+                raise
+            except BaseException as error:
+                if len(places) == 1:
+                    self._reject(int(places[0]), scope.generator.dataset, error)
+                    return
+                if isinstance(error, EngineTimeout):
+                    pieces = len(places)  # each halving would wait out the limit again
+        for piece in np.array_split(places, pieces):
+            self._together(scope, piece, inputs, outputs)
+
+    def _timed(self, scope: Scope, places: Sequence[int], call: Callable[[], Any], *, again: bool = True) -> Any:
+        """Make a call under the time limit. A dead engine gets a second try: an earlier sample may be at fault."""
+        alone = places[0] if len(places) == 1 else None
+        if (runner := scope.runner) is None:
+            self._batch.begin(alone)
+            return call()
+        if not runner.running:
+            self._batch.rest()
+            runner.start()
+        runner.begin(self._batch.begin(alone), scope.engine_seed(int(self.numbers[places[0]])))
+        try:
+            return call()
+        except EngineDied:
+            if not again:
+                raise
+        return self._timed(scope, places, call, again=False)
+
+    def _reject(self, place: int, dataset: str, error: BaseException) -> None:
+        inputs = {name: column.item(place) for name, column in self.values.items()}
+        vars(error)["note"] = {**(_note_of(error) or {}), "generator": dataset, "inputs": inputs}
+        self.rejected[place] = error
+
+
+def _note_of(error: BaseException) -> Mapping[str, Any] | None:
+    note = getattr(error, "note", None)
+    return note if isinstance(note, Mapping) else None
