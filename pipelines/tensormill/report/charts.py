@@ -1,5 +1,6 @@
 """Bars, histograms, lines and dots. Each stretches to its box, and takes its colours from the style sheet."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -85,6 +86,15 @@ def spans(flags: NDArray[np.bool_], cls: str) -> Html | None:
     return (
         tag("path", d="".join(f"M{start} 0H{stop}V100H{start}z" for start, stop in edges), cls=cls) if edges else None
     )
+
+
+def ticks(start: float, stop: float, unit: str) -> Html:
+    """Round numbers along an axis."""
+    power = 10.0 ** math.floor(math.log10((stop - start) / 7))
+    step = next(power * digit for digit in (1, 2, 5, 10) if (stop - start) / (power * digit) <= 7.5)
+    marks = (step * count for count in range(math.ceil(start / step), math.floor(stop / step) + 1))
+    labels = (tag("span", f"{at:,g} {unit}", style=f"left:{100 * (at - start) / (stop - start):.1f}%") for at in marks)
+    return tag("div", labels, cls="axis ticks")
 
 
 def dots(xs: NDArray[Any], ys: NDArray[Any]) -> Html:

@@ -61,7 +61,7 @@ def class_cards(sample: Sample, label: Balance | None) -> Html | None:
 
 
 def _categories(sample: Sample) -> Iterator[Balance]:
-    for name, field in sample.dataset.schema.items():
+    for name, field in sample.described.items():
         if not field.is_array and field.dtype in ("string", "bool"):
             values = Counter(map(shown, sample.column(name, sample.few).tolist()))
             if 1 < len(values) <= min(_MOST_CATEGORIES, len(sample.few) // 2):

@@ -14,12 +14,6 @@ from tensormill.training.channels import Layout, by_channel, layout_of
 from tensormill.training.statistics import Statistics, batch_statistics
 
 _MOST_UNNAMED_CHANNELS, _MOST_CARDS, _HISTOGRAM_VALUES = 8, 160, 200_000
-_BOOKKEEPING = {
-    "episodes": ("window", "t0_ns", "t_center"),
-    "positions": ("db_id", "game"),
-    "simulate": ("sample_idx",),
-    "media": ("sample_rate",),
-}
 
 
 @dataclass(frozen=True)
@@ -33,9 +27,8 @@ class Measured:
 
 
 def measure(sample: Sample, *, without: Sequence[str]) -> list[Measured]:
-    """Every field of real numbers, but for masks and for columns that only say where a row is from."""
-    without = [*without, *_BOOKKEEPING.get(sample.dataset.stored.manifest.pipeline, ())]
-    names = [name for name, field in sample.dataset.schema.items() if name not in without and 0 not in field.shape]
+    """Every described field of real numbers, but for masks."""
+    names = [name for name, field in sample.described.items() if name not in without and 0 not in field.shape]
     layouts = [layout_of(sample.dataset, name) for name in names]
     masks = {layout.mask for layout in layouts}
     wanted = (one for one in layouts if one.is_real and not (one.field.is_array and one.name in masks))

@@ -17,7 +17,7 @@ from tensormill.report.concerns import concerns
 from tensormill.report.distributions import distribution_cards, measure
 from tensormill.report.markup import Html, tag
 from tensormill.report.rejects import reject_cards
-from tensormill.report.samples import draw_samples
+from tensormill.report.samples import drawing_for
 from tensormill.report.sampling import sample_of
 
 _OPENING = b"<!doctype html><!-- made by tensormill report -->"
@@ -37,14 +37,15 @@ def write_report(out_dir: Path, *, overwrite: bool = False) -> Report:
     dataset, path = open_dataset(out_dir), out_dir / "report.html"
     if os.path.lexists(path) and not overwrite and not _is_ours(path):
         raise Refused(f"{path} exists, and tensormill did not make it. Move it, or add --overwrite to replace it.")
-    sample = sample_of(dataset)
+    drawing = drawing_for(dataset.stored.manifest.pipeline)
+    sample = sample_of(dataset, drawing.BOOKKEEPING)
     label = label_balance(sample) if len(dataset) else None
     fields = measure(sample, without=[label.column] if label else []) if len(dataset) else []
     warnings = concerns(dataset.stored.manifest, fields, label)
     extent = f"Arrays: {sample.extent(sample.few)}. Columns: {sample.extent(sample.many)}."
     build = [provenance.schema_card(dataset), *provenance.build_cards(dataset.stored.manifest)]
     sections = {
-        "Samples": draw_samples(sample) if len(dataset) else None,
+        "Samples": list(drawing.draw(sample)) if len(dataset) else None,
         "Class balance": class_cards(sample, label),
         "Distributions": [tag("p", extent, cls="note"), *distribution_cards(fields)] if fields else None,
         "Skipped and failed": reject_cards(dataset.stored),

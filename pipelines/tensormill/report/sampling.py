@@ -1,5 +1,7 @@
 """The rows that a report looks at. Their number, and that of the parts they lie in, does not grow with the dataset."""
 
+from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +10,7 @@ import numpy as np
 from tensormill.dataset.gather import rows_within
 from tensormill.dataset.mapped import Indices
 from tensormill.dataset.reader import Dataset
+from tensormill.dataset.schema import Schema
 
 _MOST_STRETCHES, _COLUMN_ROWS, _ARRAY_ROWS, _ARRAY_BYTES = 64, 50_000, 4000, 32 << 20
 
@@ -19,16 +22,27 @@ class Sample:
     dataset: Dataset
     many: Indices
     few: Indices
+    described: Schema  # the fields that are summed up
 
     def column(self, name: str, rows: Indices) -> Any:
         return self.dataset.pick([name])[rows][name]
+
+    def varied(self, column: str | None, most: int) -> list[int]:
+        """Some of `few`: one row for each value of the column, then a second one for each, and so on."""
+        rows = np.random.default_rng(0).permutation(self.few)
+        seen: Counter[Any] = Counter()
+        turns = []
+        for value in self.column(column, rows).tolist() if column else [None] * len(rows):
+            turns.append(seen[value])
+            seen[value] += 1
+        return sorted(rows[np.argsort(turns, kind="stable")[:most]].tolist())
 
     def extent(self, rows: Indices) -> str:
         whole = len(self.dataset)
         return f"all {whole:,} rows" if len(rows) == whole else f"a sample of {len(rows):,} of the {whole:,} rows"
 
 
-def sample_of(dataset: Dataset) -> Sample:
+def sample_of(dataset: Dataset, left_out: Container[str] = ()) -> Sample:
     """The same rows each time, from stretches about a part long that are spread evenly over the dataset."""
     rng = np.random.default_rng(0)
     edges = np.linspace(0, len(dataset), max(1, len(dataset.stored.ranges())) + 1).astype(np.int64)
@@ -38,7 +52,8 @@ def sample_of(dataset: Dataset) -> Sample:
     owners = np.cumsum(sizes).searchsorted(places, "right")
     many = starts[owners] + places - (np.cumsum(sizes) - sizes)[owners]
     most = min(_ARRAY_ROWS, rows_within(_ARRAY_BYTES, dataset.stored, dataset.schema))
-    return Sample(dataset, many, many[_some(rng, len(many), most)])
+    described = {name: field for name, field in dataset.schema.items() if name not in left_out}
+    return Sample(dataset, many, many[_some(rng, len(many), most)], described)
 
 
 def spread(rows: Indices, most: int) -> Indices:

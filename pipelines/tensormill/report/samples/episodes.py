@@ -1,5 +1,6 @@
 """Stretches of episodes: their windows laid back on the time axis, with masks and labels."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
@@ -11,13 +12,15 @@ from numpy.typing import NDArray
 from tensormill.dataset.gather import rows_within
 from tensormill.dataset.reader import Dataset
 from tensormill.dataset.schema import ITEM_COLUMN
-from tensormill.report.charts import colour, line, spans, stretched
+from tensormill.report.charts import Bar, bars, colour, line, spans, stretched, ticks
 from tensormill.report.classes import UNLABELLED, class_name
 from tensormill.report.markup import Html, card, clipped, counted, number, tag
 from tensormill.report.sampling import Sample
 
+BOOKKEEPING = ("reasons", "window", "t0_ns", "t_center")
+
 _EPISODES, _MOST_CHANNELS, _WINDOW_LENGTHS, _MOST_BYTES = 3, 12, 24, 16 << 20
-_NO_WINDOW = -2
+_MOST_REASONS, _NO_WINDOW = 12, -2
 _UNITS_S = {"d": 86400, "h": 3600, "min": 60, "s": 1}
 
 
@@ -39,16 +42,28 @@ def draw(sample: Sample) -> Iterator[Html]:
         chosen.setdefault(keys[place], int(sample.few[place]))
         if len(chosen) == _EPISODES:
             break
-    return (_card(sample.dataset, key, _stretch_around(sample.dataset, row)) for key, row in chosen.items())
+    for key, row in chosen.items():
+        yield _card(sample.dataset, key, _stretch_around(sample.dataset, row))
+    yield from _degraded(sample, keys)
 
 
 def _most_telling(sample: Sample) -> list[int]:
-    """Places in the sample: the window that is nearest to half masked, one of each class, and then any."""
-    batch = sample.dataset.pick(["mask", "y"])[sample.few]
-    shuffled = np.random.default_rng(0).permutation(len(sample.few))
-    gappy = shuffled[np.abs(batch["mask"].mean((1, 2))[shuffled] - 0.5).argmin()]
-    _, firsts, counts = np.unique(batch["y"][shuffled], return_index=True, return_counts=True)
-    return [gappy, *shuffled[firsts[counts.argsort()]], *shuffled]
+    """Places in the sample: the window nearest to half masked, one of each class, then changes of class."""
+    batch = sample.dataset.pick(["mask", "y", "window"])[sample.few]
+    changes = (batch["window"] > 0) & (batch["y"] != sample.column("y", sample.few - 1))
+    order = np.lexsort([np.random.default_rng(0).random(len(changes)), ~changes])
+    gappy = order[np.abs(batch["mask"].mean((1, 2))[order] - 0.5).argmin()]
+    _, firsts, counts = np.unique(batch["y"][order], return_index=True, return_counts=True)
+    return [gappy, *order[firsts[counts.argsort()]], *order]
+
+
+def _degraded(sample: Sample, keys: NDArray[Any]) -> Iterator[Html]:
+    reasons = dict(zip(keys, sample.column("reasons", sample.few), strict=True))
+    counts = Counter(reason for text in reasons.values() for reason in text.splitlines())
+    if counts:
+        rows = [Bar(reason, count, number(count), "plain") for reason, count in counts.most_common(_MOST_REASONS)]
+        note = f"of {counted(len(reasons), 'episode')} in {sample.extent(sample.few)}"
+        yield card("Degraded episodes, by reason", bars(rows, len(reasons)), note=note)
 
 
 def _stretch_around(dataset: Dataset, row: int) -> _Stretch:
@@ -97,6 +112,5 @@ def _card(dataset: Dataset, key: str, stretch: _Stretch) -> Html:
 
 
 def _time_axis(start_s: float, stop_s: float) -> Html:
-    unit = next((unit for unit, size in _UNITS_S.items() if stop_s - start_s >= 8 * size), "s")
-    ticks = np.linspace(start_s, stop_s, 5) / _UNITS_S[unit]
-    return tag("div", (tag("span", f"{number(tick)} {unit}") for tick in ticks), cls="axis")
+    unit = next((unit for unit, size in _UNITS_S.items() if stop_s - start_s >= 4 * size), "s")
+    return ticks(start_s / _UNITS_S[unit], stop_s / _UNITS_S[unit], unit)

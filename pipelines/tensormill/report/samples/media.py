@@ -1,6 +1,5 @@
 """Thumbnails, spectrograms and waveforms, of as many different labels as fit."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -13,26 +12,17 @@ from tensormill.report.markup import Html, clipped, counted, shown, tag
 from tensormill.report.pictures import heat_map, thumbnail
 from tensormill.report.sampling import Sample
 
+BOOKKEEPING = ("sample_rate",)
+
 _IMAGES, _CLIPS = 21, 9
 
 
 def draw(sample: Sample) -> Iterator[Html]:
     label, is_image = label_column(sample.dataset), sample.dataset.info["kind"] == "image"
     dataset = sample.dataset.pick([*sample.dataset.schema, ITEM_COLUMN])
-    rows = (dataset[place] for place in _varied(sample, label, _IMAGES if is_image else _CLIPS))
+    rows = (dataset[place] for place in sample.varied(label, _IMAGES if is_image else _CLIPS))
     figures = (_image(row, label) if is_image else _clip(row, label, dataset.info["features"]) for row in rows)
     yield tag("div", tag("div", figures, cls="grid narrow" if is_image else "grid medium"), cls="card")
-
-
-def _varied(sample: Sample, label: str | None, most: int) -> list[int]:
-    """One row of each label, then a second one of each, and so on."""
-    rows = np.random.default_rng(0).permutation(sample.few)
-    seen: Counter[Any] = Counter()
-    turns = []
-    for value in sample.column(label, rows).tolist() if label else [None] * len(rows):
-        turns.append(seen[value])
-        seen[value] += 1
-    return sorted(rows[np.argsort(turns, kind="stable")[:most]].tolist())
 
 
 def _image(row: Mapping[str, Any], label: str | None) -> Html:

@@ -17,6 +17,8 @@ from tensormill.report.charts import Bar, bars, colour
 from tensormill.report.markup import Html, card, number, percent, tag
 from tensormill.report.sampling import Sample, spread
 
+BOOKKEEPING = ("db_id", "game")
+
 _BOARDS, _TOP_MOVES = 6, 3
 _GLYPHS = "♟♞♝♜♛♚"
 _AS_TEXT = "\ufe0e"  # keeps the pawn from being drawn as an emoji

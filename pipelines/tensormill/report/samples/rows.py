@@ -12,6 +12,8 @@ from tensormill.report.markup import Html, card, clipped, pairs, shown, tag
 from tensormill.report.pictures import heat_map, thumbnail
 from tensormill.report.sampling import Sample, spread
 
+BOOKKEEPING = ()
+
 _ROWS, _MOST_FIELDS, _LISTED_VALUES = 6, 16, 8
 
 

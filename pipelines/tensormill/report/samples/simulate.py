@@ -1,0 +1,66 @@
+"""Outputs against the inputs that they follow most closely, and a few whole samples."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tensormill.report.charts import dots
+from tensormill.report.markup import Html, card, clipped, number, table, tag
+from tensormill.report.sampling import Sample, spread
+from tensormill.simulate.parameters import DRAW_COLUMN, SAMPLE_COLUMN
+
+BOOKKEEPING = (SAMPLE_COLUMN, DRAW_COLUMN)
+
+_PLOTS, _DOTS, _ROWS, _BINS = 12, 800, 4, 12
+
+
+def draw(sample: Sample) -> Iterator[Html]:
+    datasets, given = sample.dataset.info["datasets"], sample.dataset.info["inputs"]
+    inputs = [name for dataset in datasets if dataset in given for name in datasets[dataset]]
+    outputs = [name for dataset in datasets if dataset not in given for name in datasets[dataset]]
+    batch = sample.dataset[sample.few]
+    if inputs and outputs:
+        shares = explained_shares([batch[name] for name in inputs], [batch[name] for name in outputs])
+        plots = []
+        for place in np.sort(np.argsort(-shares.max(0), kind="stable")[:_PLOTS]):
+            across, up = inputs[shares[:, place].argmax()], outputs[place]
+            plots.append(_plot(across, batch[across], up, batch[up]))
+        yield tag("p", "Outputs against the one input that explains the most of each.", cls="note")
+        yield tag("div", plots, cls="grid plots")
+    places = spread(np.arange(len(sample.few)), _ROWS)
+    rows = (
+        [f"sample {batch[SAMPLE_COLUMN][at]:,}", *(number(batch[name][at]) for name in inputs + outputs)]
+        for at in places
+    )
+    yield card("Whole samples", table(["", *inputs, *outputs], rows, cls="samples"), note="inputs, then outputs")
+
+
+def explained_shares(inputs: Sequence[NDArray[Any]], outputs: Sequence[NDArray[Any]]) -> NDArray[np.float64]:
+    """[inputs, outputs]: the share of an output's variance that lies between bins of an input.
+
+    Unlike a correlation, it also finds a bowl or a wave.
+    """
+    centred = np.array([values / (np.abs(values).max() or 1) for values in outputs])
+    centred -= centred.mean(1, keepdims=True)
+    between = []
+    for values in inputs:
+        bins = np.sort(values).searchsorted(values) * min(_BINS, 1 + len(values) // 8) // len(values)
+        members = (bins[:, None] == np.unique(bins)).astype(float)
+        between.append(((centred @ members) ** 2 / members.sum(0)).sum(1))
+    shares: NDArray[np.float64] = np.array(between) / np.maximum((centred**2).sum(1), np.finfo(float).tiny)
+    return shares
+
+
+def _plot(across: str, xs: NDArray[Any], up: str, ys: NDArray[Any]) -> Html:
+    places = spread(np.arange(len(xs)), _DOTS)
+    xs, ys = xs[places], ys[places]
+    ends = tag("span", number(xs.min())), tag("b", clipped(across), cls="name"), tag("span", number(xs.max()))
+    return card(
+        tag("span", clipped(up), cls="name"),
+        dots(xs, ys),
+        tag("div", ends, cls="axis"),
+        note=f"{number(ys.min())} to {number(ys.max())}",
+        cls="small",
+    )
