@@ -30,6 +30,8 @@ WORKER_CONFIG = {
     "distributed.worker.memory.spill": False,
     "distributed.worker.memory.pause": False,
     "distributed.worker.profile.enabled": False,
+    # So that a user's code may start processes of its own.
+    "distributed.worker.daemon": False,
     # A task that finds its own breadcrumb returns at once, so a crash does not repeat this often.
     "distributed.scheduler.allowed-failures": 10,
 }
