@@ -1,11 +1,11 @@
 """Any of Pillow's modes as 8 bits a channel."""
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageFile
 
 from tensormill.errors import ItemError
 
-MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _BITS_PER_SAMPLE = 258
 
 
@@ -17,12 +17,19 @@ def with_channels(image: Image.Image, channels: int) -> Image.Image:
     if image.mode in ("I", "F") or image.mode.startswith("I;"):
         image = _eight_bit_grey(image)
     grey = channels < 3 or image.mode in ("1", "L", "LA")
-    mode = MODES[(1 if grey else 3) + (channels % 2 == 0)]
+    mode = _MODES[(1 if grey else 3) + (channels % 2 == 0)]
     if image.mode == "LAB":
         image = image.convert("RGB")
     elif image.mode != mode and "transparency" in image.info:
         image = image.convert("RGBA")  # the only mode to which Pillow carries every kind of transparency
     return image if image.mode == mode else image.convert(mode)
+
+
+def mend_transparency(png: ImageFile.ImageFile) -> None:
+    """Pillow scales grey of 2 or 4 bits to 8, but not the level that is transparent. Call it before loading."""
+    scale = {"L;2": 85, "L;4": 17}.get(str(png.tile[0].args), 1)
+    if scale > 1 and png.info.get("transparency", 256) * scale < 256:
+        png.info["transparency"] *= scale
 
 
 def _eight_bit_grey(image: Image.Image) -> Image.Image:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
 from tensormill.errors import ItemError, Refused
-from tensormill.media.colours import with_channels
+from tensormill.media.colours import mend_transparency, with_channels
 from tensormill.media.options import MAX_PIXELS, Resize, require_number, require_one_of
 from tensormill.media.sources import Source, open_source
 
@@ -82,6 +82,7 @@ class ImageDecoder:
         if image.format == "PNG":
             image.verify()  # loading skips the checksums, and this uses the image up
             image = Image.open(file, formats=["PNG"])
+            mend_transparency(image)
         return image
 
     def _decode(self, image: Image.Image) -> Pixels:

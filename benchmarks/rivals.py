@@ -1,0 +1,97 @@
+"""datatrove and Hugging Face datasets doing our builds' jobs on 2 workers, timed as whole processes.
+
+Each runs the plain function, which shows what a user gains, and then our kernel, which leaves only the engines to
+differ. They bring pandas, which slows Dask's start, so install them with tensormill in an environment of their own,
+and name its Python in RIVALS_PYTHON.
+"""
+
+import itertools
+import os
+import shutil
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from benchmarks import episodes
+from benchmarks.episodes_store import make_store
+from benchmarks.measure import ROOT, Figure, tensormill
+from benchmarks.media_files import LARGE, make_photos
+from benchmarks.rivals_jobs import WORKERS
+from tensormill import open_dataset
+
+IMAGES, EPISODES = 2400, 400
+PYTHON = os.environ.get("RIVALS_PYTHON", sys.executable)
+ENGINES = {"datatrove": "datatrove", "datasets": "Hugging Face datasets"}
+KERNELS = {"plain": "the plain function", "ours": "our kernel"}
+
+
+def run(folder, scale):
+    # This also reads both from disk, so that no timed run is the first to.
+    imports = [PYTHON, "-c", "import datasets, datatrove.executor, datatrove.pipeline.writers, tensormill"]
+    if subprocess.run(imports, env=_offline(folder), capture_output=True).returncode:
+        yield Figure("datatrove and datasets", "not run", "set RIVALS_PYTHON to a Python with both and tensormill")
+        return
+    yield from image_figures(folder, max(8, round(IMAGES * scale)))
+    yield from episode_figures(folder, max(4, round(EPISODES * scale)))
+
+
+def image_figures(folder, count):
+    manifest, _ = make_photos(folder / "photos", count, LARGE)
+    flags = ("--manifest", manifest, "--kind", "image", "--size", "224x224", "--workers", WORKERS, "--export", "none")
+    our_s = tensormill("build", "media", *flags, "--out-dir", folder / "images").wall_s
+    ours = open_dataset(folder / "images")
+    for engine, kernel in itertools.product(ENGINES, KERNELS):
+        their_s = rival_s(engine, "images", kernel, manifest, folder / "theirs")
+        compare_images(folder / "theirs", ours, 1 if kernel == "plain" else 0)
+        shutil.rmtree(folder / "theirs")
+        yield _figure(f"{count:,} large JPEGs", engine, kernel, our_s, their_s)
+    floor_s = rival_s("floor", "images", "ours", manifest, folder / "floor")
+    how = f"{our_s:.1f} s against {floor_s:.1f} s to decode with our kernel in a Pool, writing nothing"
+    yield Figure(f"{count:,} large JPEGs, time over the floor", f"{our_s / floor_s:.2f}x", how)
+
+
+def episode_figures(folder, count):
+    """All write an npz for each episode. Our build writes its dataset too."""
+    our_s = episodes.build(*make_store(folder, count), folder / "episodes").wall_s
+    for engine, kernel in itertools.product(ENGINES, KERNELS):
+        their_s = rival_s(engine, "episodes", kernel, folder, folder / "theirs")
+        episodes.compare(folder / "theirs", folder / "episodes", count)
+        shutil.rmtree(folder / "theirs")
+        yield _figure(f"{count:,} episodes", engine, kernel, our_s, their_s)
+
+
+def rival_s(engine, job, kernel, source, out):
+    command, start = [PYTHON, "-m", "benchmarks.rivals_jobs", engine, job, kernel, source, out], time.perf_counter()
+    ran = subprocess.run(command, cwd=ROOT, env=_offline(out.parent), capture_output=True, text=True)
+    if ran.returncode:
+        raise RuntimeError(f"{command} ended with {ran.returncode}:\n{ran.stderr}")
+    return time.perf_counter() - start
+
+
+def compare_images(folder, ours, most_difference):
+    """Every image is there once, with our label, and within this mean difference of ours."""
+    places = {os.path.basename(path): place for place, path in enumerate(ours.column("path"))}
+    tables = [*map(pq.read_table, folder.glob("*.parquet"))]
+    tables += [pa.ipc.open_stream(pa.memory_map(str(path))).read_all() for path in folder.glob("*.arrow")]
+    for batch in (batch for table in tables for batch in table.to_batches(64)):
+        expected = ours[[places.pop(os.path.basename(path)) for path in batch["path"].to_pylist()]]
+        images = np.frombuffer(b"".join(batch["image"].to_pylist()), np.uint8).reshape(expected["image"].shape)
+        assert np.abs(images.astype(np.int16) - expected["image"]).mean(axis=(1, 2, 3)).max() <= most_difference
+        assert batch["label"].to_pylist() == expected["label"].tolist()
+    assert not places
+
+
+def _offline(folder):
+    switches = ("HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE", "HF_HUB_DISABLE_TELEMETRY")
+    # Dask gives each of our workers one thread for numerical libraries, and so each of theirs gets one.
+    threads = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+    return os.environ | dict.fromkeys((*switches, *threads), "1") | {"HF_HOME": str(folder / "huggingface")}
+
+
+def _figure(job, engine, kernel, our_s, their_s):
+    what = f"{job}, speed against {ENGINES[engine]} with {KERNELS[kernel]}"
+    return Figure(what, f"{their_s / our_s:.2f}x", f"{our_s:.1f} s against {their_s:.1f} s")
