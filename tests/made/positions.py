@@ -39,7 +39,7 @@ def write_table(path, columns, rows, table="sampled_positions"):
 def write_network(path, heads=("policy", "wdl"), *, batch="batch", dtype=np.float32, names=None, seed=0, **saving):
     """Its body is flattened to [batch * 64, 4], as an attention network's is. `names` renames heads."""
     rng, kind = np.random.default_rng(seed), helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
-    shapes = {"embedding": (112, 4), "dense": (256, 8), **{head: (8, _WIDTHS[head]) for head in _WIDTHS}}
+    shapes = {"embedding": (112, 4), "dense": (256, 8), **{head: (8, _WIDTHS[head]) for head in heads}}
     weights = {name: (rng.normal(size=shape) / shape[0] ** 0.5).astype(dtype) for name, shape in shapes.items()}
     weights |= {"by_square": np.array([-1, 112]), "by_board": np.array([-1, 256]), "as_grid": np.array([-1, 64, 4])}
     nodes = [

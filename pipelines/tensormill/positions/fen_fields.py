@@ -87,7 +87,7 @@ def board_problem(board: str) -> str:
 def _castling_bits(field: str) -> int:
     bits = 0
     for letter in "" if field == "-" else field:
-        if letter not in _CASTLING_BITS:
+        if letter not in _CASTLING_BITS or bits & _CASTLING_BITS[letter]:
             raise FenError("the castling field is not KQkq, file letters or -")
         bits |= _CASTLING_BITS[letter]
     return bits

@@ -52,7 +52,7 @@ def measure(model: Model, names: Sequence[str]) -> tuple[dict[str, Tensor], int 
 def _tensor(name: str, first: Any, second: Any, count: int, order: NDArray[Any]) -> Tensor | None:
     if not isinstance(first, np.ndarray) or first.dtype.kind not in "biuf" or not first.size:
         return None
-    for axis in range(min(first.ndim, second.ndim)):
+    for axis in sorted(range(min(first.ndim, second.ndim)), key=lambda axis: first.shape[axis] != count):
         if first.shape[axis] % count == 0 and second.shape[axis] % len(order) == 0:
             expected, moved = _split(first, axis, count)[order], _split(second, axis, len(order))
             if expected.shape == moved.shape and _agree(expected.astype(np.float32), moved.astype(np.float32)):

@@ -21,10 +21,11 @@ from tensormill.tables.streams import open_source
 
 _PGN, _LIST, _TABLE = "pgn", "list", "table"
 _FIRST_LINES = {
-    _PGN: re.compile(rb'\s*(\[\s*\w+\s+"|1\.\s*[a-hN][a-h]?[34]\s)'),
-    _LIST: re.compile(rb'\s*"?[1-8a-zA-Z]{1,8}(/[1-8a-zA-Z]{1,8}){7}'),
-    _TABLE: re.compile(rb'\s*\[?\s*\{\s*"|([^#].*[,;|\t]|[,;|\t])?[ "]*(fen|epd)[ "]*([,;|\t]|$)', re.IGNORECASE),
+    _PGN: re.compile(rb'(\[\s*\w+\s+"|1\.\s*[a-hN][a-h]?[34]\s)'),
+    _LIST: re.compile(rb'"?[1-8a-zA-Z]{1,8}(/[1-8a-zA-Z]{1,8}){7}'),
+    _TABLE: re.compile(rb'\[?\s*\{\s*"|(.*[,;|\t])?[ "]*(fen|epd)[ "]*([,;|\t]|$)', re.IGNORECASE),
 }
+_COMMENT = re.compile(rb"#(?![,;|\t])")  # a first column may be named #
 _SUFFIXES = {".pgn": _PGN, ".fen": _LIST, ".fens": _LIST, ".epd": _LIST}
 _TABLE_SUFFIXES = {".csv", ".tsv", ".jsonl", ".json"}
 _LOOKED_AT_BYTES = 4096
@@ -55,8 +56,9 @@ def _kind_of(path: Path, dialect: Dialect) -> str:
     if magic.startswith((b"PAR1", b"PK\x03\x04")):
         return _TABLE
     suffix = Path(path.name.lower().removesuffix(".gz").removesuffix(".zst")).suffix
-    lines = islice(read_lines(path, dialect.encoding), limits.LINES_ABOVE_HEADER + 1)
-    for place, line in enumerate(line[:_LOOKED_AT_BYTES] for _, line in lines if line.strip()):
+    lines = (line[:_LOOKED_AT_BYTES].strip() for _, line in read_lines(path, dialect.encoding))
+    telling = (line for line in islice(lines, limits.LINES_ABOVE_HEADER + 1) if line and not _COMMENT.match(line))
+    for place, line in enumerate(telling):
         for kind, pattern in _FIRST_LINES.items():
             if pattern.match(line):
                 # Above FENs in a .csv stands a header, though it does not say "fen".
