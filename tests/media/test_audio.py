@@ -13,7 +13,7 @@ import tensormill
 from fuzz import media_files
 from made.media import recorded, tone
 from tensormill import ItemError, Refused
-from tensormill.media import AudioDecoder, containers
+from tensormill.media import AudioDecoder, containers, sound
 
 
 def floats(signal, rate=16000):
@@ -129,6 +129,16 @@ def test_channels_are_averaged_unless_one_is_chosen():
     assert [AudioDecoder("raw", channel=channel)(data)[3, 0] for channel in (None, 0, 1)] == [0.125, 0.5, -0.25]
     with pytest.raises(ItemError, match="no channel 2"):
         AudioDecoder("raw", channel=2)(data)
+
+
+@given(st.integers(1, 3000), st.integers(1, 6), st.binary(max_size=9))
+def test_our_own_reading_of_a_plain_wav_equals_libsndfiles(samples, channels, note):
+    data = recorded(np.random.default_rng(samples).uniform(-1, 1, (samples, channels)))
+    chunk = b"note" + len(note).to_bytes(4, "little") + note + bytes(len(note) % 2)
+    data = b"RIFF" + (len(data) + 2 * len(chunk) - 8).to_bytes(4, "little") + data[8:36] + chunk + data[36:] + chunk
+    expected, _ = soundfile.read(io.BytesIO(data), dtype="float32", always_2d=True)
+    assert isinstance(sound.open_sound(data), sound.PlainWav)
+    np.testing.assert_array_equal(AudioDecoder("raw", channel=channels - 1)(data), expected[:, -1:], strict=True)
 
 
 def test_resampling_keeps_low_tones_and_removes_those_that_would_alias():

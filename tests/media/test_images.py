@@ -140,6 +140,14 @@ def test_half_a_file_fails(format):
         ImageDecoder(16)(data[: len(data) // 2])
 
 
+@pytest.mark.parametrize("format", ["JPEG", "PNG"])
+def test_half_a_file_fails_even_where_pillow_was_told_to_accept_it(format, monkeypatch):
+    monkeypatch.setattr("PIL.ImageFile.LOAD_TRUNCATED_IMAGES", True)
+    data = encoded(picture(0, 200, 300), format)
+    with pytest.raises(ItemError, match="truncated"):
+        ImageDecoder(16)(data[: len(data) // 2])
+
+
 def test_a_png_with_a_wrong_checksum_fails():
     data = bytearray(encoded(picture(), "PNG"))
     data[-14] ^= 1

@@ -82,35 +82,37 @@ class AudioDecoder:
         return frames, values
 
     def shape_at(self, rate: int | None) -> tuple[int | None, int]:
-        """Of the features of a file of this rate, if that is known. A length that varies is None.
-
-        A shift is a whole number of samples, so rates differ by a few frames in `max_seconds`. Where that is
-        all they differ in, they get the frames of 16 kHz.
-        """
+        """Of the features of a file of this rate, if that is known. A length that varies is None."""
         analysis = self._analysis(self.sample_rate or rate or _USUAL_RATE)
-        if self.max_seconds is None:
-            return None, analysis.values
-        counted = analysis if self.sample_rate or self.needs_one_rate else self._analysis(_USUAL_RATE)
-        return counted.frames(round(self.max_seconds * counted.rate)), analysis.values
+        return self._frames(analysis), analysis.values
 
     def __call__(self, source: Source) -> NDArray[np.float32]:
         return self.clip(source).features
 
     def clip(self, source: Source) -> Clip:
         """The features with their true length."""
-        with open_sound(source) as sound:
-            analysis = self._analysis(self.sample_rate or sound.samplerate)
-            if problem := _problem_of(analysis):
-                raise ItemError(problem)
-            frames, _ = self.shape_at(analysis.rate)
-            needed = None if frames is None or self.normalize else analysis.samples(frames)
-            signal = read_signal(sound, analysis.rate, self.channel, needed)[:needed]
+        sound = open_sound(source)
+        analysis = self._analysis(self.sample_rate or sound.samplerate)
+        if problem := _problem_of(analysis):
+            raise ItemError(problem)
+        frames = self._frames(analysis)
+        needed = None if frames is None or self.normalize else analysis.samples(frames)
+        signal = read_signal(sound, analysis.rate, self.channel, needed)[:needed]
         if not (found := analysis.frames(len(signal))):
             raise ItemError(f"too short for one frame: {len(signal):,} samples, and a frame has {analysis.width:,}")
         require_size(found * analysis.values)
         features = features_of(signal, analysis)
         features = (normalized(features) if self.normalize else features)[:frames]
         return Clip(_padded(features, frames or found, self.pad_value), len(features), analysis.rate)
+
+    def _frames(self, analysis: Analysis) -> int | None:
+        """A shift is a whole number of samples, so rates differ by a few frames in `max_seconds`. Where that is
+        all they differ in, they get the frames of 16 kHz.
+        """
+        if self.max_seconds is None:
+            return None
+        counted = analysis if self.sample_rate or self.needs_one_rate else self._analysis(_USUAL_RATE)
+        return counted.frames(round(self.max_seconds * counted.rate))
 
     def _analysis(self, rate: int) -> Analysis:
         kaldi = self.features == "fbank"

@@ -30,13 +30,18 @@ def truncated(how: str) -> ItemError:
     return ItemError(f"the audio is truncated: {how}")
 
 
+def chunks_of(content: bytes) -> Iterator[tuple[bytes, int, int]]:
+    """The name, start and stated size of each chunk of a WAV or AIFF file."""
+    header, start = ">4sI" if content.startswith((b"RIFX", b"FORM")) else "<4sI", 12
+    while start + 8 <= len(content):
+        name, size = struct.unpack_from(header, content, start)
+        yield name, start + 8, size
+        start += 8 + size + size % 2
+
+
 def _check_chunks(content: bytes) -> None:
-    """WAV and AIFF."""
-    header = struct.Struct(">4sI" if content.startswith((b"RIFX", b"FORM")) else "<4sI")
-    start, long_size = 12, None
-    while start + header.size <= len(content):
-        name, size = header.unpack_from(content, start)
-        start += header.size
+    long_size = 0
+    for name, start, size in chunks_of(content):
         if name == b"ds64":
             long_size = int.from_bytes(content[start + 8 : start + 16], "little")
         elif name in (b"data", b"SSND"):
@@ -44,7 +49,6 @@ def _check_chunks(content: bytes) -> None:
             if stated > len(content) - start:
                 raise truncated(f"{len(content) - start:,} of its {stated:,} bytes of samples are there")
             return
-        start += size + size % 2
 
 
 def _check_pages(content: bytes) -> None:

@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any, BinaryIO, Literal
 
 import numpy as np
@@ -21,6 +21,7 @@ Size = tuple[int, int]
 
 # Pillow knows others, some of which start programs. TGA has no signature, so it is tried last.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF", "JPEG2000", "QOI", "ICO", "PCX", "TGA")
+_JPEGS = ("JPEG", "MPO")
 _ORIENTATION = 0x0112
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -83,10 +84,12 @@ class ImageDecoder:
             image.verify()  # loading skips the checksums, and this uses the image up
             image = Image.open(file, formats=["PNG"])
             mend_transparency(image)
+        elif image.format in _JPEGS:
+            vars(image)["load_read"] = partial(_read_more, file)
         return image
 
     def _decode(self, image: Image.Image) -> Pixels:
-        if image.format not in ("JPEG", "MPO"):
+        if image.format not in _JPEGS:
             image.load()  # which turns a TIFF upright, and finds EXIF at the end of a PNG
         orientation = _orientation(image)
         if not isinstance(self.size, tuple) or self.resize == "crop-or-pad":
@@ -136,6 +139,13 @@ def images_as_float(images: Pixels, normalize: Literal["imagenet1k"] | None = No
 def _formats() -> list[str]:
     Image.init()
     return [name for name in _FORMATS if name in Image.OPEN]
+
+
+def _read_more(file: BinaryIO, size: int) -> bytes:
+    """In place of Pillow's own, which ends a JPEG in grey once any library has set `LOAD_TRUNCATED_IMAGES`."""
+    if not (content := file.read(size)):
+        raise OSError("the file ends before the picture does")
+    return content
 
 
 def _height_and_width(size: Any) -> Size:

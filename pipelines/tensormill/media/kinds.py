@@ -59,8 +59,8 @@ class Audio:
         from tensormill.media.sound import open_sound
 
         for path in paths if self._decoder.needs_one_rate else ():
-            with contextlib.suppress(ItemError), open_sound(path) as sound:
-                self._only_rate = sound.samplerate
+            with contextlib.suppress(ItemError):
+                self._only_rate = open_sound(path).samplerate
                 return
 
     def fields(self) -> dict[str, Field]:

@@ -38,7 +38,9 @@ class Manifest:
         self._path = self._table.require("path")
         others = [name for name in self._table.columns if name != self._path]
         self._carried = carried_fields(self._table, others)
-        names = {**carried_names(others, ["path", *ours]), self._table.find("label"): "label"}
+        names = dict(carried_names(others, ["path", *ours]))
+        if label := self._table.find("label"):
+            names[label] = "label"
         self.fields = {"path": Field("string"), **{names[name]: field for name, field in self._carried.items()}}
 
     def items(self) -> Iterator[Item]:

@@ -1,18 +1,17 @@
 """An audio file's samples, as one channel of float32 in [-1, 1]."""
 
-import contextlib
 import io
 import math
-from collections.abc import Iterator
+import struct
 from functools import lru_cache
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
 from tensormill.errors import ItemError
-from tensormill.media.containers import truncated, whole_file
+from tensormill.media.containers import chunks_of, truncated, whole_file
 from tensormill.media.sources import Source, open_source
 
 Signal = NDArray[np.float32]
@@ -25,25 +24,42 @@ LOWEST_RATE, HIGHEST_RATE = 100, 768_000
 _FILTER_PERIODS = 10
 
 
-@contextlib.contextmanager
-def open_sound(source: Source) -> Iterator[Any]:
-    """A `soundfile.SoundFile` that is known to be whole. libsndfile's errors become `ItemError`."""
+class PlainWav:
+    """Stands in for a `soundfile.SoundFile` of 16-bit PCM, which takes as long to open as a word takes to analyse."""
+
+    format = "WAV"
+
+    def __init__(self, samples: memoryview, samplerate: int, channels: int) -> None:
+        self._samples, self.samplerate, self.channels = samples, samplerate, channels
+        self.frames = len(samples) // (2 * channels)
+
+    @classmethod
+    def of(cls, content: bytes) -> Self | None:
+        if len(content) >= 44 and content.startswith(b"RIFF") and content.startswith(b"WAVEfmt ", 8):
+            coding, channels, rate, _, frame_bytes, bits = struct.unpack_from("<HHIIHH", content, 20)
+            start, size = next(((start, size) for name, start, size in chunks_of(content) if name == b"data"), (0, 0))
+            if (coding, bits, frame_bytes) == (1, 16, 2 * channels) and channels and size:
+                return cls(memoryview(content)[start : start + size], rate, channels)
+        return None
+
+    def read(self, frames: int, dtype: str) -> Signal:
+        return np.frombuffer(self._samples, "<i2", frames * self.channels).astype(dtype) * np.float32(1 / 32768)
+
+
+def open_sound(source: Source) -> Any:
+    """A `soundfile.SoundFile`, or its stand-in, that is known to be whole. It holds no file open."""
     with open_source(source) as file:
         if file.seek(0, io.SEEK_END) > MAX_FILE_BYTES:
             raise ItemError(f"the file is past the limit of {MAX_FILE_BYTES >> 30} GiB. Split it into clips.")
         file.seek(0)
         content = whole_file(file.read())
     try:
-        sound = soundfile.SoundFile(io.BytesIO(content))
+        sound = PlainWav.of(content) or soundfile.SoundFile(io.BytesIO(content))
     except soundfile.LibsndfileError as error:
         raise ItemError(f"not audio in a known format, or its header is damaged ({error.error_string})") from error
-    with sound:
-        if not LOWEST_RATE <= sound.samplerate <= HIGHEST_RATE:
-            raise ItemError(f"its rate of {sound.samplerate:,} Hz is outside {LOWEST_RATE} to {HIGHEST_RATE:,} Hz")
-        try:
-            yield sound
-        except soundfile.LibsndfileError as error:
-            raise ItemError(f"the audio is truncated or damaged ({error.error_string})") from error
+    if not LOWEST_RATE <= sound.samplerate <= HIGHEST_RATE:
+        raise ItemError(f"its rate of {sound.samplerate:,} Hz is outside {LOWEST_RATE} to {HIGHEST_RATE:,} Hz")
+    return sound
 
 
 def read_signal(sound: Any, rate: int, channel: int | None, most: int | None) -> Signal:
@@ -55,9 +71,12 @@ def read_signal(sound: Any, rate: int, channel: int | None, most: int | None) ->
         reach = _FILTER_PERIODS * math.ceil(sound.samplerate / rate) + 1  # of the resampling filter
         count = min(count, math.ceil(most * sound.samplerate / rate) + reach)
     require_size(max(count * sound.channels, count * rate // sound.samplerate))
-    frames = sound.read(count, "float32", always_2d=True)  # in one piece, since an MP3 does not resume exactly
-    _check_length(sound, len(frames), count)
-    signal = np.ascontiguousarray(frames[:, channel]) if channel is not None else _mixed(frames)
+    try:
+        frames = sound.read(count, "float32").reshape(-1, sound.channels)  # at once, as an MP3 does not resume exactly
+        _check_length(sound, len(frames), count)
+    except soundfile.LibsndfileError as error:
+        raise ItemError(f"the audio is truncated or damaged ({error.error_string})") from error
+    signal = frames[:, channel or 0] if channel is not None or sound.channels == 1 else _mixed(frames)
     if not np.isfinite(signal).all():
         raise ItemError("its samples include NaN or infinity")
     return signal if rate == sound.samplerate else _resampled(signal, sound.samplerate, rate)
@@ -82,9 +101,7 @@ def _check_length(sound: Any, found: int, asked: int) -> None:
 
 def _mixed(frames: Signal) -> Signal:
     """A channel at a time, as numpy is slow to sum along a short axis."""
-    first, *others = frames.T
-    mixed: Signal = sum(others, first) / np.float32(frames.shape[1]) if others else first
-    return mixed
+    return np.asarray(sum(frames.T[1:], frames[:, 0]) / frames.shape[1])
 
 
 def _resampled(signal: Signal, rate: int, new_rate: int) -> Signal:

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import scipy.fft
 import scipy.sparse
-from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from tensormill.media.options import Features, Window
@@ -16,7 +15,7 @@ from tensormill.media.options import Features, Window
 Floats = NDArray[np.floating[Any]]
 
 _EMPHASIS = 0.97
-_KALDI_LOWEST_HZ = 20
+_KALDI_LOWEST_HZ, _KALDI_FLOOR = 20, np.finfo(np.float32).eps
 _BLOCK_VALUES = 1 << 16
 """Frames are taken in blocks of this size, which stay in the processor's cache from one step to the next."""
 
@@ -76,14 +75,16 @@ def _kaldi(signal: Floats, start: int, stop: int, analysis: Analysis) -> Floats:
     """Kaldi centres each frame and then pre-emphasises it. Both are linear, so here the signal is pre-emphasised
     once, not in each overlapping frame, and what would have been left of the frame's mean is taken off after.
     """
-    piece = np.asarray(signal[start * analysis.shift : analysis.samples(stop)], np.float32)
+    piece = np.ascontiguousarray(signal[start * analysis.shift : analysis.samples(stop)], np.float32)
     frames = _framed(piece, analysis)
-    left_of_mean = frames.mean(axis=1, keepdims=True) * np.float32(1 - _EMPHASIS)
     padded = np.zeros((stop - start, analysis.fft_size), np.float32)
-    centred = _framed(_emphasised(piece), analysis) - left_of_mean
-    centred[:, :1] = frames[:, :1] * np.float32(1 - _EMPHASIS) - left_of_mean
-    np.multiply(centred, _kaldi_window(analysis), out=padded[:, : analysis.width])
-    return np.log(np.maximum(_banded(scipy.fft.rfft(padded), analysis), np.finfo(np.float32).eps))
+    centred = padded[:, : analysis.width]
+    left_of_mean = np.einsum("ij->i", frames) * ((1 - _EMPHASIS) / analysis.width)
+    np.subtract(_framed(_emphasised(piece), analysis), left_of_mean[:, None], out=centred)
+    centred[:, 0] = frames[:, 0] * (1 - _EMPHASIS) - left_of_mean
+    padded *= _kaldi_window(analysis)
+    energies: Floats = np.maximum(_banded(scipy.fft.rfft(padded), analysis), _KALDI_FLOOR)
+    return np.log(energies)
 
 
 def _ludwig(signal: Floats, start: int, stop: int, analysis: Analysis) -> Floats:
@@ -112,17 +113,19 @@ def _emphasised(signal: Floats) -> Floats:
 
 
 def _framed(signal: Floats, analysis: Analysis) -> Floats:
-    """[frames, width], as a view."""
-    (step,) = signal.strides
-    count = 1 + (len(signal) - analysis.width) // analysis.shift
-    return as_strided(signal, (count, analysis.width), (analysis.shift * step, step), writeable=False)
+    """[frames, width], as a view of a contiguous signal."""
+    count, step = 1 + (len(signal) - analysis.width) // analysis.shift, signal.itemsize
+    return np.ndarray((count, analysis.width), signal.dtype, signal, 0, (analysis.shift * step, step))
 
 
 def _banded(spectra: Any, analysis: Analysis) -> Floats:
-    """The power in each band. A sparse product needs no BLAS, whose threads would compete with the caller's."""
-    squares = np.square(spectra.view(spectra.real.dtype), out=spectra.view(spectra.real.dtype))
-    power = squares[:, ::2] + squares[:, 1::2]
-    return np.asarray(_filters(analysis) @ power.T).T
+    """The power in each band. It overwrites `spectra`.
+
+    A sparse product needs no BLAS, whose threads would compete with the caller's.
+    """
+    parts = spectra.view(spectra.real.dtype).T
+    parts *= parts
+    return np.asarray(_filters(analysis) @ np.add(parts[::2], parts[1::2], order="C")).T
 
 
 @lru_cache(maxsize=16)
@@ -134,8 +137,9 @@ def _window(name: Window, width: int) -> Floats:
 
 @lru_cache(maxsize=16)
 def _kaldi_window(analysis: Analysis) -> Floats:
-    """It also scales samples to the range of int16."""
-    return (32768 * _window(analysis.window, analysis.width)).astype(np.float32)
+    """As long as the FFT. It also scales samples to the range of int16."""
+    window = 32768 * _window(analysis.window, analysis.width)
+    return np.pad(window, (0, analysis.fft_size - analysis.width)).astype(np.float32)
 
 
 @lru_cache(maxsize=16)
@@ -163,4 +167,4 @@ def _ludwig_filters(analysis: Analysis) -> Floats:
     edges = np.floor((analysis.fft_size + 1) * 700 * (10 ** (mels / 2595) - 1) / analysis.rate)[:, None]
     low, peak, high, bins = edges[:-2], edges[1:-1], edges[2:], np.arange(analysis.fft_size // 2 + 1)
     rising, falling = (bins - low) / np.maximum(peak - low, 1), (high - bins) / np.maximum(high - peak, 1)
-    return np.maximum(np.where(bins < peak, rising, falling), 0)
+    return np.where(bins < peak, rising, falling).clip(min=0)
