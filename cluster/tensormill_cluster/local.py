@@ -110,6 +110,7 @@ def _start(request: Request, workers: int) -> tuple[Any, Any]:
     DashboardOnDemand(cluster.scheduler)
     for nanny in cluster.workers.values():
         Witness(request.shared_folder).watch(nanny)
+        nanny.periodic_callbacks["monitor"].stop()  # each would measure this same process, twice a second
     return cluster, Client(cluster, set_as_default=False)
 
 

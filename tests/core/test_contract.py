@@ -90,6 +90,19 @@ def test_rows_that_do_not_fit_the_first_rows_schema_fail_their_item(build, tmp_p
     assert found["4"] == '"x" is float32[2, 4], which does not fit the schema\'s float32[*, 3]'
 
 
+def test_none_and_an_empty_list_leave_a_fields_type_to_later_rows(build, tmp_path):
+    given = [
+        {"boxes": [], "tags": [], "score": None, "day": np.datetime64("2026-01-02")},
+        {"boxes": np.ones((2, 4), np.int16), "tags": [], "score": None},
+        {"boxes": np.array([]), "tags": ["a"], "score": 0.5},
+        {"boxes": [], "tags": []},
+    ]
+    assert build(squares(process=lambda self, item: given[item.value]), count=4).rows == 4
+    dataset = tensormill.open_dataset(tmp_path / "out")
+    assert list(map(str, dataset.schema.values())) == ["int16[*, 4]", "list<string>", "float64", "timestamp[ns]"]
+    assert [dataset[n]["boxes"].shape for n in range(4)] == [(0, 4), (2, 4), (0, 4), (0, 4)]
+
+
 def test_a_run_of_like_exceptions_stops_the_build_and_fails_no_item(build, tmp_path):
     def process(self, item):
         return {"n": item.value if item.value < 10 else len(self.needed.read_text())}

@@ -1,12 +1,13 @@
 """Gather a task's results as rows that fit the schema, taking the schema from them if there is none yet."""
 
-from collections.abc import Callable, Mapping, Sequence
+import copy
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from tensormill.core.conform import SchemaMisfit, conform_array, converter, infer_field, misfit
+from tensormill.core.conform import SchemaMisfit, conform_array, converter, infer_field, is_empty_list, misfit
 from tensormill.core.contract import Row
 from tensormill.dataset.rows import Ragged, Rows
 from tensormill.dataset.schema import Field, Schema, arrow_type, column_field, name_problem
@@ -23,23 +24,17 @@ class Collector:
         self.nbytes = 0
         self._pieces: list[Rows] = []
         self._loose: list[list[Any]] = []
-        self._fields: dict[str, Field | None] = {}  # None: no value has shown its type yet
-        self._converters: list[Callable[[Any], Any]] = []
+        self._examples: dict[str, Any] = {}  # until settled: the value of each field that shows most of its type
+        self._first_rows: list[Row] = []
+        self.settled = bool(schema)  # whether the schema is known
         self._adopt(schema or {})
-
-    @property
-    def settled(self) -> bool:
-        """Whether the schema is known."""
-        return bool(self._fields) and None not in self._fields.values()
 
     def add_rows(self, rows: Sequence[Row]) -> None:
         """One item's rows."""
-        before = self._fields
-        try:
-            converted = [self._converted(row) for row in rows]
-        except SchemaMisfit:
-            self._adopt(before)
-            raise
+        if not self.settled:
+            self._add_while_learning(rows)
+            return
+        converted = [self._converted(row) for row in rows]
         self._loose += converted
         self.nbytes += sum(map(_size, (value for row in converted for value in row)))
         if len(self._loose) >= _LOOSE_ROWS:
@@ -48,9 +43,10 @@ class Collector:
     def add_columns(self, values: Mapping[str, Any], count: int) -> None:
         if count:
             self._flush()
-            schema = self._schema() or {_named(name): _field_of(name, one) for name, one in values.items()}
+            schema = self._schema or {_named(name): _field_of(name, one) for name, one in values.items()}
             self.add(conform_columns(values, count, schema))
             self._adopt(schema)
+            self.settled = True
 
     def add(self, rows: Rows) -> None:
         """Rows that are known to fit."""
@@ -60,39 +56,38 @@ class Collector:
 
     def finish(self) -> tuple[dict[str, Field] | None, list[Rows]]:
         self._flush()
-        return self._schema() or None, self._pieces
+        return self._schema or None, self._pieces
 
-    def _schema(self) -> dict[str, Field]:
-        return {name: field or Field("string") for name, field in self._fields.items()}
-
-    def _adopt(self, fields: Mapping[str, Field | None]) -> None:
-        self._fields = dict(fields)
-        self._converters = [converter(name, field) for name, field in self._schema().items()]
+    def _adopt(self, schema: Schema) -> None:
+        self._schema = dict(schema)
+        self._converters = [converter(name, field) for name, field in schema.items()]
 
     def _converted(self, row: Row) -> list[Any]:
-        if not isinstance(row, Mapping) or not row:
-            raise SchemaMisfit(f"a row is a dict with at least one key, not {row!r:.60}")
-        if not self.settled:
-            self._learn(row)
-        _refuse_unknown(row, self._fields)
-        return [convert(row.get(name)) for name, convert in zip(self._fields, self._converters, strict=True)]
+        _refuse_unknown(_checked(row), self._schema)
+        return [convert(row.get(name)) for name, convert in zip(self._schema, self._converters, strict=True)]
 
-    def _learn(self, row: Row) -> None:
-        first = not self._fields
-        fields: dict[str, Field | None] = dict.fromkeys(map(_named, row)) if first else dict(self._fields)
-        for name, field in fields.items():
-            if field is None and row.get(name) is not None:
-                fields[name] = learnt = infer_field(name, row[name])
-                if learnt.is_array and not first:
-                    raise SchemaMisfit(f'"{name}" is an array here but None in the first row; only columns may be None')
-        self._adopt(fields)
+    def _add_while_learning(self, rows: Sequence[Row]) -> None:
+        """Every row so far must fit the schema that these imply, so all are converted again when it changes."""
+        before, examples = self._schema, dict(self._examples or dict.fromkeys(map(_named, _checked(rows[0]))))
+        for row in map(_checked, rows):
+            examples |= {n: row[n] for n, one in examples.items() if _shows_no_type(one) and row.get(n) is not None}
+        self._adopt({n: Field("string") if one is None else infer_field(n, one) for n, one in examples.items()})
+        try:
+            kept = self._loose if self._schema == before else [self._converted(row) for row in self._first_rows]
+            self._loose = kept + [self._converted(row) for row in rows]
+        except SchemaMisfit:
+            self._adopt(before)
+            raise
+        self._examples = examples
+        self._first_rows += copy.deepcopy(rows)
+        self.nbytes += sum(_size(value) for row in self._loose[-len(rows) :] for value in row)
+        self.settled = len(self._loose) >= _LOOSE_ROWS or not any(map(_shows_no_type, examples.values()))
 
     def _flush(self) -> None:
         if self._loose:
-            loose, self._loose = self._loose, []
-            self._adopt(schema := self._schema())
+            loose, self._loose, self._first_rows, self.settled = self._loose, [], [], True
             columns, arrays = {}, {}
-            for (name, field), values in zip(schema.items(), zip(*loose, strict=True), strict=True):
+            for (name, field), values in zip(self._schema.items(), zip(*loose, strict=True), strict=True):
                 if field.is_array:
                     arrays[name] = _end_to_end(values)
                 else:
@@ -156,6 +151,16 @@ def _field_of(name: str, given: Any) -> Field:
         return column_field(given.type)
     first = next((one for one in given if one is not None), None)
     return Field("string") if first is None else infer_field(name, first)
+
+
+def _checked(row: Row) -> Row:
+    if not isinstance(row, Mapping) or not row:
+        raise SchemaMisfit(f"a row is a dict with at least one key, not {row!r:.60}")
+    return row
+
+
+def _shows_no_type(value: Any) -> bool:
+    return value is None or is_empty_list(value)
 
 
 def _refuse_unknown(given: Mapping[str, Any], known: Mapping[str, Any]) -> None:

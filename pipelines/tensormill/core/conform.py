@@ -31,7 +31,9 @@ def infer_field(name: str, value: Any) -> Field:
     if isinstance(value, list | tuple) or (hasattr(value, "__array_interface__") and not np.isscalar(value)):
         array = _as_array(name, value)
         return Field(array.dtype.name, (None, *array.shape[1:]))
-    if isinstance(value, str | bytes | bool | float | np.number | np.bool_ | np.datetime64 | datetime.date):
+    if isinstance(value, np.datetime64):
+        return Field("timestamp[ns]")
+    if isinstance(value, str | bytes | bool | float | np.number | np.bool_ | datetime.date):
         try:
             return column_field(pa.array([value]).type)
         except (pa.ArrowException, UnicodeError):
@@ -39,6 +41,13 @@ def infer_field(name: str, value: Any) -> Field:
     raise SchemaMisfit(
         f'"{name}" is {_described(value)}, which cannot be stored. Give a number, text, bytes, a date or an array.'
     )
+
+
+def is_empty_list(value: Any) -> bool:
+    """`[]` and `np.array([])` show no type and no shape, so they fit any list or ragged array."""
+    if isinstance(value, np.ndarray):
+        return value.shape == (0,) and value.dtype == np.float64
+    return isinstance(value, list | tuple) and not value
 
 
 def converter(name: str, field: Field) -> Callable[[Any], Any]:
@@ -60,6 +69,8 @@ def conform_array(name: str, field: Field, value: Any, *, rows: int | None = Non
     """One row's array, or with `rows` that many stacked. Casts that could lose information are misfits."""
     if value is None:
         raise misfit(name, field, "missing (only columns may be None)")
+    if rows is None and not field.shape[0] and is_empty_list(value):
+        return np.empty((0, *field.tail), field.dtype)
     array = _as_array(name, value)
     wanted = field.shape if rows is None else (rows, *field.shape)
     if array.ndim == len(wanted) and all(n in (None, size) for n, size in zip(wanted, array.shape, strict=True)):
@@ -107,6 +118,8 @@ def _only(value: Any, kinds: tuple[type, ...]) -> Any:
 
 
 def _unwrapped(value: Any) -> Any:
+    if isinstance(value, np.datetime64):  # Arrow takes neither its days nor its minutes
+        return value if value.dtype == "M8[ns]" else value.item()
     if isinstance(value, str | int | float | np.generic):
         return value
     if isinstance(value, os.PathLike):

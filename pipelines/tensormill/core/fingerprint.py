@@ -3,9 +3,12 @@
 import ast
 import contextlib
 import dataclasses
+import dis
+import enum
 import functools
 import inspect
 import pickle
+import sys
 import textwrap
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -16,12 +19,14 @@ import numpy as np
 import xxhash
 
 from tensormill.core.usercode import is_users, read_bundle
+from tensormill.core.write_only import write_only_attributes, write_only_names
 
 
 def code_digest(subject: Any) -> str:
     """A hash of the subject's own source and of what it uses: the user's other functions, and constants.
 
-    Comments and layout do not count. Nor do installed libraries, or objects that have no plain value.
+    Comments and layout do not count. Nor do installed libraries, objects that have no plain value, or counters
+    and logs that the code only adds to.
     """
     digest = xxhash.xxh3_64()
     for text in _describe(subject, set()):
@@ -64,31 +69,43 @@ def _members(value: Any) -> list[Any]:
     if isinstance(value, Mapping):
         return [one for pair in value.items() for one in pair]
     if isinstance(value, FunctionType):
-        used = [value.__globals__[name] for name in sorted(_names(value.__code__)) if name in value.__globals__]
-        return [
-            value.__defaults__,
-            value.__kwdefaults__,
-            *inspect.getclosurevars(value).nonlocals.values(),
-            *used,
-        ]
+        used = {name: value.__globals__[name] for name in sorted(_names(value.__code__)) if name in value.__globals__}
+        variables = _without(write_only_names(value), used | dict(inspect.getclosurevars(value).nonlocals))
+        return [value.__defaults__, value.__kwdefaults__, *variables.values()]
     if isinstance(value, type):
         wanted = ("__init__", "__call__", "__post_init__")
         own = {key: one for key, one in vars(value).items() if key in wanted or not key.startswith(("__", "_abc"))}
         return [*value.__bases__, own]
     if isinstance(value, functools.partial):
-        return [value.func, value.args, value.keywords]
+        unread, names = write_only_names(value.func), getattr(getattr(value.func, "__code__", None), "co_varnames", ())
+        given = [one for place, one in enumerate(value.args) if unread.isdisjoint(names[place : place + 1])]
+        return [value.func, given, _without(unread, value.keywords)]
     if isinstance(value, MethodType):
         return [value.__func__, value.__self__]
     if isinstance(value, property):
         return [value.fget]
     if hasattr(value, "__wrapped__"):
         return [value.__wrapped__]
-    if is_users(type(value).__module__) or dataclasses.is_dataclass(value):
-        return [type(value), getattr(value, "__dict__", None)]
+    if isinstance(value, enum.Enum | np.dtype):
+        return [repr(value)]
+    if hasattr(value, "detach") and hasattr(value, "numpy"):  # a tensor
+        return [np.asarray(value.detach().cpu().float().numpy())]
+    if is_users(type(value).__module__) or dataclasses.is_dataclass(value) or _is_transform(value):
+        return [type(value), _without(write_only_attributes(type(value)), getattr(value, "__dict__", {}))]
     with contextlib.suppress(Exception):
         if type(value).__module__ in ("re", "datetime", "decimal", "fractions"):
             return [pickle.dumps(value, 4)]
     return [getattr(value, "__name__", None)]
+
+
+def _without(names: set[str], values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if name not in names}
+
+
+def _is_transform(value: Any) -> bool:
+    """A library's callable object, such as torchvision's `Resize(224)`, whose attributes are the user's settings."""
+    library = type(value).__module__.partition(".")[0]
+    return callable(value) and bool(getattr(value, "__dict__", None)) and library not in sys.stdlib_module_names
 
 
 def _module_text(module: ModuleType) -> str:
@@ -113,4 +130,5 @@ def _bytecode(code: CodeType) -> str:
 
 
 def _names(code: CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names(c) for c in code.co_consts if isinstance(c, CodeType)))
+    read = {step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+    return read.union(*(_names(c) for c in code.co_consts if isinstance(c, CodeType)))

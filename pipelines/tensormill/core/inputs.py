@@ -1,8 +1,10 @@
 """Find input files, and tell whether they have changed."""
 
+import fnmatch
 import glob
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import xxhash
@@ -31,16 +33,40 @@ def find_files(pattern: str, flag: str, *, suffixes: tuple[str, ...] = ()) -> li
         if fixed is None:
             raise Refused(f"{flag} {pattern}: no such file or folder.")
         base, rest, suffixes = Path(*words[:fixed]).absolute(), os.path.join(*words[fixed:]), ()
-    keys = sorted(set(glob.iglob(rest, root_dir=base, recursive=True)))
-    found = [
-        (key, base / key)
-        for key in keys
-        if (not suffixes or key.lower().endswith(suffixes)) and not os.path.isdir(f"{base}/{key}")
-    ]
+    try:
+        keys = sorted(set(_matches(str(base), Path(rest).parts, "", ())))
+    except PermissionError as error:
+        raise Refused(f"{flag} {pattern}: {error.filename} cannot be read. Allow that, or leave it out.") from None
+    found = [(key, base / key) for key in keys if not suffixes or key.lower().endswith(suffixes)]
     if not found:
         wanted = f" ({', '.join(suffixes)})" if suffixes else ""
         raise Refused(f"{flag} {pattern}: no files{wanted} match below {base}. Check the path, and quote a glob.")
     return found
+
+
+def _matches(folder: str, words: tuple[str, ...], below: str, above: tuple[str, ...]) -> Iterator[str]:
+    """As `glob` does, but a folder that cannot be read is an error, and a link to one further up is not followed."""
+    if (real := os.path.realpath(folder)) in above or not os.path.isdir(folder):
+        return
+    word, rest = words[0], words[1:]
+    if not glob.has_magic(word):
+        path = f"{folder}/{word}"
+        if rest:
+            yield from _matches(path, rest, f"{below}{word}/", ())
+        elif os.path.lexists(path) and not os.path.isdir(path):
+            yield below + word
+        return
+    if word == "**":
+        yield from _matches(folder, rest or ("*",), below, above)
+        rest = words
+    matches = re.compile(("" if word.startswith(".") else r"(?!\.)") + fnmatch.translate(word)).match
+    with os.scandir(folder) as entries:
+        found = [(e.name, os.path.isdir(e) if e.is_symlink() else e.is_dir()) for e in entries if matches(e.name)]
+    for name, is_folder in found:
+        if is_folder and rest:
+            yield from _matches(f"{folder}/{name}", rest, f"{below}{name}/", (*above, real))
+        elif not is_folder and not rest:
+            yield below + name
 
 
 def stamp_of(paths: Iterable[os.PathLike[str] | str | bytes]) -> int:
