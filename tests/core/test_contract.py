@@ -99,7 +99,7 @@ def test_none_and_an_empty_list_leave_a_fields_type_to_later_rows(build, tmp_pat
     ]
     assert build(squares(process=lambda self, item: given[item.value]), count=4).rows == 4
     dataset = tensormill.open_dataset(tmp_path / "out")
-    assert list(map(str, dataset.schema.values())) == ["int16[*, 4]", "list<string>", "float64", "timestamp[ns]"]
+    assert list(map(str, dataset.schema.values())) == ["int16[*, 4]", "list<string>", "float64", "date32"]
     assert [dataset[n]["boxes"].shape for n in range(4)] == [(0, 4), (2, 4), (0, 4), (0, 4)]
 
 
