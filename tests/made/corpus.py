@@ -31,7 +31,7 @@ def settings(folder):
     made = records()
     made[1] |= {"region": "Attica", "tpq": -450, "taq": -400}
     made += [
-        {"id": "copy", "text": made[0]["text"].upper(), "tier": "bronze", "source": "made"},
+        {"id": "copy", "text": made[0]["text"].replace(",", ""), "tier": "bronze", "source": "made"},
         {"id": "latin", "text": "λόγος, in principio erat verbum", "source": "made"},
         {"id": "blank", "text": " ... ", "source": "made"},
     ]

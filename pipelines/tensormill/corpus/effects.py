@@ -1,12 +1,4 @@
-"""What each code point does to the planes, as a bit mask, so that encoding needs no normalisation.
-
-bits 0-7    a letter's id, or the `Kind` of anything else
-bits 8-9    boundary    Ordered values are runs of 1-bits, so that
-bits 10-14  punct       "the highest in the gap wins" is an OR.
-bit 15      cap
-bits 16-30  one for each value of each digit of `dia`
-bit 31      it is a letter
-"""
+"""What each code point does to the planes, worked out once, so that encoding needs no normalisation."""
 
 import unicodedata
 from enum import IntEnum
@@ -18,13 +10,20 @@ from numpy.typing import NDArray
 from tensormill.corpus.alphabet import Alphabet
 from tensormill.corpus.planes import SENTENCE, WORD
 
-BOUNDARY_AT, PUNCT_AT, CAP_AT, MARKS_AT = 8, 10, 15, 16
-LETTER = 1 << 31
+SIGN, SPACE = 0, 1
+"""Codes of what is no letter. A sign is anything but a letter or a space, or a code point not yet seen."""
+
+CHAR_AT, DIA_AT, CAP_AT = 8, 16, 24
+"""A letter's code has these planes' values in its upper three bytes."""
+
+_LETTER = 2
+_SIGN_EFFECT = np.dtype([("kind", "u1"), ("boundary", "u1"), ("punct", "u1"), ("marks", "u4")], align=True)
+_CODE_POINTS = 0x110000
 _IGNORED_FROM = "\U00020000"
 
 
 class Kind(IntEnum):
-    """Of what is no letter. A COMPOUND stands for more than one mask can say, and is spelled out first."""
+    """Of what is no letter. A COMPOUND stands for more than one entry can say, and is spelled out first."""
 
     UNSEEN = 0
     COMPOUND = 1
@@ -40,36 +39,38 @@ class Kind(IntEnum):
 
 
 class Effects:
-    """`masks` has an entry for every code point. It is filled as they turn up, which spares each worker a slow start.
+    """`codes` and `signs` have an entry for every code point, filled as each turns up, so a worker starts at once.
 
-    `dia` gives, for each combination of mark bits, its value, plus 256 for each conflict.
+    A set of marks is a bit for each value of each digit of `dia`. `dia` and `conflicts` have an entry for each
+    such set, and `marks` leads back from a value of `dia`.
     """
 
     def __init__(self, alphabet: Alphabet) -> None:
         self.alphabet = alphabet
-        self.masks = np.zeros(0x110000, np.uint32)
-        self.dia = _dia_table(alphabet)
-        self._letters = {letter: LETTER | place for place, letter in enumerate(alphabet.letters)}
+        self.codes, self.signs = np.zeros(_CODE_POINTS, np.uint32), np.zeros(_CODE_POINTS, _SIGN_EFFECT)
+        self.dia, self.conflicts = _mark_tables(alphabet)
+        self.marks = np.zeros(alphabet.dia_states, np.uint32)
+        self.marks[self.dia[self.conflicts == 0]] = np.flatnonzero(self.conflicts == 0)
+        self._letters = {letter: _LETTER | place << CHAR_AT for place, letter in enumerate(alphabet.letters)}
         self._letters |= {upper: self._letters[letter] | 1 << CAP_AT for upper, letter in alphabet.capitals.items()}
         values = [value for digit in alphabet.marks for value in digit.values]
-        self._marks = {mark: 1 << (MARKS_AT + bit) for bit, value in enumerate(values) for mark in value}
+        self._marks = {mark: 1 << bit for bit, value in enumerate(values) for mark in value}
         self._punct = {sign: value for value, signs in enumerate(alphabet.punct, start=1) for sign in signs}
 
-    def learn(self, points: NDArray[np.uint32]) -> None:
-        for point in np.unique(points).tolist():
-            self.masks[point] = self._mask(chr(point))
-
-    def _mask(self, character: str) -> int:
-        first, *rest = spelling = self.alphabet.spelled_out(character)
-        if first in self._letters and all(mark in self._marks for mark in rest):
-            return self._letters[first] | sum({self._marks[mark] for mark in rest})
-        if spelling != character and (rest or self._kind(first) in (Kind.ARCHAIC, Kind.OTHER_MARK)):
-            return Kind.COMPOUND
-        kind = self._kind(first)
-        joins = kind in (Kind.IGNORED, Kind.MARK, Kind.OTHER_MARK)
-        boundary = 0 if joins else SENTENCE if kind == Kind.SENTENCE_END else WORD
-        punct = self._punct.get(first, 0)
-        return kind | self._marks.get(first, 0) | _run(boundary) << BOUNDARY_AT | _run(punct) << PUNCT_AT
+    def learn(self, point: int) -> None:
+        first, *rest = spelling = self.alphabet.spelled_out(chr(point))
+        marks = sum({self._marks.get(mark, 0) for mark in rest})
+        kind, punct = self._kind(first), self._punct.get(first, 0)
+        if first in self._letters and self._marks.keys() >= set(rest) and not self.conflicts[marks]:
+            self.codes[point] = self._letters[first] | int(self.dia[marks]) << DIA_AT
+        elif rest or (spelling != chr(point) and kind in (Kind.ARCHAIC, Kind.OTHER_MARK)):
+            self.signs[point] = Kind.COMPOUND, 0, 0, 0
+        elif kind == Kind.SPACE and not punct:
+            self.codes[point] = SPACE
+        else:
+            joins = kind in (Kind.IGNORED, Kind.MARK, Kind.OTHER_MARK)
+            boundary = 0 if joins else SENTENCE if kind == Kind.SENTENCE_END else WORD
+            self.signs[point] = kind, boundary, punct, self._marks.get(first, 0)
 
     def _kind(self, character: str) -> Kind:
         alphabet, category = self.alphabet, unicodedata.category(character)[0]
@@ -92,16 +93,12 @@ def effects_of(alphabet: Alphabet) -> Effects:
     return Effects(alphabet)
 
 
-def _run(value: int) -> int:
-    return (1 << value) - 1
-
-
-def _dia_table(alphabet: Alphabet) -> NDArray[np.uint16]:
+def _mark_tables(alphabet: Alphabet) -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
     bits = np.arange(1 << sum(len(digit.values) for digit in alphabet.marks))
     dia, conflicts = np.zeros_like(bits), np.zeros_like(bits)
     for digit in alphabet.marks:
         width = len(digit.values)
-        present, bits = bits & _run(width), bits >> width
+        present, bits = bits % (1 << width), bits >> width
         dia = dia * (width + 1) + np.frexp(present)[1]  # the number of the highest bit
         conflicts += np.maximum(np.bitwise_count(present), 1) - 1
-    return (dia | conflicts << 8).astype(np.uint16)
+    return dia.astype(np.uint8), conflicts.astype(np.uint8)

@@ -3,21 +3,20 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tensormill.corpus.alphabet import Alphabet, AlphabetLike, load_alphabet
-from tensormill.corpus.effects import BOUNDARY_AT, CAP_AT, LETTER, MARKS_AT, PUNCT_AT, Effects, Kind, effects_of
-from tensormill.corpus.planes import PLANES, SENTENCE, Ints, Plane
+from tensormill.corpus.effects import CAP_AT, CHAR_AT, DIA_AT, SIGN, SPACE, Effects, Kind, effects_of
+from tensormill.corpus.planes import PLANES, SENTENCE, WORD, Ints, Plane
 from tensormill.dataset.rows import offsets_of
 
 MIN_SHARE = 0.95
 _CHARACTERS_A_CALL = 1 << 16  # so that each temporary stays in the cache
 _FEW_COMPOUNDS = 24
 _KINDS = len(Kind)
-
-Masks = NDArray[np.uint32]
 
 
 @dataclass(frozen=True)
@@ -71,32 +70,39 @@ def encode_groups(texts: Iterable[str], alphabet: Alphabet, min_share: float) ->
 
 @dataclass(frozen=True)
 class _Scan:
-    """Texts end to end, parted into letters and the others: the few characters in the gaps between them."""
+    """Texts end to end, as their letters' codes and their signs' effects, with the place of each.
+
+    A space is only a bit on the character before it. That leaves few signs, so all other work on gaps is sparse.
+    """
 
     starts: Ints  # [records + 1]
-    points: NDArray[np.uint32]
-    letters: Masks
-    others: Masks
-    other_places: Ints
+    letters: NDArray[np.uint32]
+    letter_places: Ints
+    signs: NDArray[Any]
+    sign_places: Ints
+    sign_points: NDArray[np.uint32]
 
 
 def _scan(texts: Sequence[str], effects: Effects) -> _Scan:
     points = np.frombuffer("".join(texts).encode("utf-32-le", "surrogatepass"), "<u4")
-    masks = effects.masks.take(points, mode="wrap")
-    is_letter = masks >= LETTER
-    places = np.flatnonzero(~is_letter)
-    others = masks.take(places)
-    kinds = others.astype(np.uint8)
-    if (kinds == Kind.UNSEEN.value).any():
-        effects.learn(points[places[kinds == Kind.UNSEEN.value]])
+    codes = effects.codes.take(points, mode="wrap")
+    sign_places = np.flatnonzero(codes == SIGN)
+    sign_points = points.take(sign_places)
+    signs = effects.signs.take(sign_points)
+    if len(unseen := sign_points[signs["kind"] == Kind.UNSEEN.value]):
+        for point in set(unseen.tolist()):
+            effects.learn(point)
         return _scan(texts, effects)
-    if (kinds == Kind.COMPOUND.value).any():
-        compounds = np.unique(points[places[kinds == Kind.COMPOUND.value]]).tolist()
-        return _scan(_spelled_out(texts, compounds, effects.alphabet), effects)
-    return _Scan(offsets_of(list(map(len, texts))), points, masks.take(np.flatnonzero(is_letter)), others, places)
+    if len(compounds := sign_points[signs["kind"] == Kind.COMPOUND.value]):
+        return _scan(_spelled_out(texts, set(compounds.tolist()), effects.alphabet), effects)
+    letter_places = np.flatnonzero(codes > SPACE)
+    codes[:-1] |= codes[1:] == SPACE
+    np.maximum(signs["boundary"], codes.take(sign_places).astype(np.uint8), out=signs["boundary"])
+    starts = offsets_of(list(map(len, texts)))
+    return _Scan(starts, codes.take(letter_places, mode="wrap"), letter_places, signs, sign_places, sign_points)
 
 
-def _spelled_out(texts: Sequence[str], points: list[int], alphabet: Alphabet) -> Sequence[str]:
+def _spelled_out(texts: Sequence[str], points: set[int], alphabet: Alphabet) -> Sequence[str]:
     spellings = {point: alphabet.spelled_out(chr(point)) for point in points}
     if len(spellings) > _FEW_COMPOUNDS:
         return [text.translate(spellings) for text in texts]
@@ -106,63 +112,48 @@ def _spelled_out(texts: Sequence[str], points: list[int], alphabet: Alphabet) ->
 
 
 def _encode_group(scan: _Scan, effects: Effects, min_share: float) -> Encoded:
-    count, kind = len(scan.starts) - 1, scan.others.astype(np.uint8)
-    others_before = np.searchsorted(scan.other_places, scan.starts)
-    letters_before = scan.starts - others_before
-    record = np.repeat(np.arange(count), np.diff(others_before))
+    count, kind = len(scan.starts) - 1, scan.signs["kind"].copy()
+    edges, signs = scan.letter_places.searchsorted(scan.starts), np.diff(scan.sign_places.searchsorted(scan.starts))
+    letters, record = np.diff(edges), np.arange(count).repeat(signs)
     kinds = np.bincount(record * _KINDS + kind, minlength=count * _KINDS).reshape(count, _KINDS)
-    letters = np.diff(letters_before)
+    kinds[:, Kind.SPACE] += np.diff(scan.starts) - letters - signs
     kept = (letters > 0) & (letters / np.maximum(letters + kinds[:, Kind.FOREIGN], 1) >= min_share)
 
-    # An other's place, less the others before it, is the number of letters before it.
-    owner = scan.other_places - np.arange(1, len(kind) + 1)
-    leading = owner < letters_before.take(record)
-    masks = _with_gaps(scan.letters, np.where(leading, 0, scan.others - kind), owner)
+    owner = scan.letter_places.searchsorted(scan.sign_places) - 1
+    in_gap = owner >= edges.take(record)  # else it comes before its record's first letter
+    planes = _planes_of(scan.letters)
+    conflicting = _apply(scan.signs.compress(in_gap), owner[in_gap], planes, effects)
+    planes["boundary"][edges[1:][kept] - 1] = SENTENCE
     if not kept.all():
-        masks = masks[np.repeat(kept, letters)]
-    ends = np.cumsum(letters * kept)
-    planes, conflicting, conflicts = _planes(masks, effects)
-    planes["boundary"][ends[kept] - 1] = SENTENCE
+        wanted = kept.repeat(letters)
+        planes = {name: plane[wanted] for name, plane in planes.items()}
 
-    early = np.flatnonzero(leading)
-    orphans = early[(kind[early] == Kind.MARK.value) | (kind[early] == Kind.OTHER_MARK.value)]
-    lost = np.flatnonzero((kind == Kind.ARCHAIC.value) | ((kind == Kind.OTHER_MARK.value) & ~leading))
+    other_mark = kind == Kind.OTHER_MARK.value
+    orphans = np.bincount(record[(other_mark | (kind == Kind.MARK.value)) & ~in_gap], minlength=count)
+    lost = (kind == Kind.ARCHAIC.value) | (other_mark & in_gap)
+    conflicts = np.diff(conflicting.searchsorted(edges))
     return Encoded(
-        planes,
-        kept,
-        letters,
-        kinds,
-        np.bincount(np.repeat(np.searchsorted(ends, conflicting, "right"), conflicts), minlength=count),
-        np.bincount(record[orphans], minlength=count),
-        _as_texts(scan.points[scan.other_places[lost]], record[lost], count),
+        planes, kept, letters, kinds, conflicts, orphans, _as_texts(scan.sign_points[lost], record[lost], count)
     )
 
 
-def _with_gaps(letters: Masks, others: Masks, owner: Ints) -> Masks:
-    """OR each gap into the letter before it. One assignment serves the first of every gap; the rest are few."""
-    if len(letters) and len(others):
-        later = np.flatnonzero(owner[1:] == owner[:-1]) + 1
-        first = np.ones(len(owner), bool)
-        first[later] = False
-        places = np.flatnonzero(first)
-        letters[owner.take(places)] |= others.take(places)
-        np.bitwise_or.at(letters, owner[later], others[later])
-    return letters
+def _planes_of(letters: NDArray[np.uint32]) -> dict[str, Plane]:
+    chars, dia, cap = ((letters >> shift).astype(np.uint8) for shift in (CHAR_AT, DIA_AT, CAP_AT))
+    boundary = letters.astype(np.uint8) & WORD
+    return {"chars": chars, "boundary": boundary, "dia": dia, "cap": cap, "punct": np.zeros_like(chars)}
 
 
-def _planes(masks: Masks, effects: Effects) -> tuple[dict[str, Plane], Ints, Ints]:
-    """The planes, the letters whose marks conflict, and how often each does."""
-    flags = (masks >> BOUNDARY_AT).astype(np.uint8)
-    marks = effects.dia.take((masks >> MARKS_AT) & (len(effects.dia) - 1), mode="wrap")
-    planes = {
-        "chars": masks.astype(np.uint8),
-        "boundary": np.minimum(flags & 3, SENTENCE),
-        "dia": marks.astype(np.uint8),
-        "cap": flags >> (CAP_AT - BOUNDARY_AT),
-        "punct": np.bitwise_count(flags & (0b11111 << (PUNCT_AT - BOUNDARY_AT))),
-    }
-    conflicting = np.flatnonzero(marks > 255)
-    return planes, conflicting, (marks[conflicting] >> 8).astype(np.int64)
+def _apply(signs: NDArray[Any], owner: Ints, planes: dict[str, Plane], effects: Effects) -> Ints:
+    """Let each sign act on the letter before it. Returns the letter of each conflict between marks, ascending."""
+    for name in ("boundary", "punct"):
+        np.maximum.at(planes[name], owner, signs[name].copy())
+    if not len(marked := np.flatnonzero(signs["marks"])):
+        return marked
+    firsts = np.flatnonzero(np.diff(owner[marked], prepend=-1))
+    letters = owner[marked[firsts]]
+    marks = np.bitwise_or.reduceat(signs["marks"][marked], firsts) | effects.marks.take(planes["dia"][letters])
+    planes["dia"][letters] = effects.dia.take(marks)
+    return letters.repeat(effects.conflicts.take(marks))
 
 
 def _as_texts(points: NDArray[np.uint32], records: Ints, count: int) -> list[str]:
