@@ -13,6 +13,7 @@ from typing import Any, Generic, TypeVar
 
 import dask
 import dask.bag
+from dask import task_spec
 from distributed import KilledWorker
 
 from tensormill_cluster.blame import Death, Rerun, Watch, inquest
@@ -92,9 +93,10 @@ class Waves(Generic[Task, Result]):
 
     def submit(self, tasks: Sequence[Task]) -> None:
         sealed = [_Sealed(task) for task in tasks]
-        source = f"{self._name}-input-{secrets.token_hex(16)}"
-        bag = dask.bag.Bag({(source, i): [task] for i, task in enumerate(sealed)}, source, len(sealed))
-        partitions = bag.map_partitions(self._run, token=self._name).to_delayed()
+        name = f"{self._name}-{secrets.token_hex(16)}"
+        graph = {(name, i): task_spec.Task((name, i), self._run, [task]) for i, task in enumerate(sealed)}
+        # Fusing would add an alias of each task, which then waits for a thread behind the worker's next one.
+        partitions = dask.bag.Bag(graph, name, len(sealed)).to_delayed(optimize_graph=False)
         futures = (
             self._seats.compute(partitions, self._cluster.check) if self._seats else self._client.compute(partitions)
         )
