@@ -67,12 +67,12 @@ def test_the_command_warns_of_failures_constants_masking_and_rare_classes(out_di
 
 
 def test_a_large_dataset_is_sampled_from_a_few_of_its_parts(out_dir, monkeypatch):
-    for name, most in {"_MOST_STRETCHES": 2, "_COLUMN_ROWS": 12, "_ARRAY_ROWS": 5}.items():
+    for name, most in {"_MOST_PARTS": 2, "_COLUMN_ROWS": 12, "_ARRAY_ROWS": 5}.items():
         monkeypatch.setattr(sampling, name, most)
     sample = sampling.sample_of(tensormill.open_dataset(out_dir))
     assert (len(set(sample.many)), len(set(sample.few) & set(sample.many))) == (12, 5)
     assert sample.many.min() < 85 < sample.many.max()
-    assert "Arrays: a sample of 5 of the 170 rows" in write_report(out_dir).path.read_text()
+    assert "Of a sample of 12 of the 170 rows. For arrays, 5 of those." in write_report(out_dir).path.read_text()
 
 
 def test_only_a_report_of_ours_is_replaced_without_overwrite(build, tmp_path):

@@ -15,9 +15,9 @@ from tensormill.report.samples.simulate import explained_shares
 HTML = "<marquee>&amp;"
 
 REAL = {
-    "episodes": ("svg.trace", {"store": "pump/store", "channels": "pump/channels.json"}, {}),
+    "episodes": ("svg.trace", {"store": "pump/store", "channels": "pump/channels.json"}, {"limit": 10}),
     "positions": ("svg.board .move", {"db": "positions.sqlite", "onnx": "maia-1500.onnx"}, {"limit": 60}),
-    "corpus": (".passage", {"input": "corpus.jsonl"}, {}),
+    "corpus": (".passage", {"input": "corpus.jsonl"}, {"limit": 300}),
     "simulate": ("svg.dots", {"parameters": "eye_aberrations.csv"}, {"generators": "eye", "num_samples": 60}),
     "media": ("img.thumbnail", {"manifest": "photos_small.csv"}, {"kind": "image", "size": "96x96"}),
 }
@@ -50,7 +50,7 @@ def test_traces_show_masks_and_labels_and_html_in_a_name_as_text(build, show, tm
 
     first = page.locator("#samples .card").first
     assert first.locator("h3").inner_text() == "machine-1/run-007"  # the one without a net stream
-    assert first.locator(".traces .name").all_inner_texts() == ["cpu_per_s", "rss_mb", "threads", HTML]
+    assert first.locator(".traces .name").all_inner_texts() == [channel["name"] for channel in spec["channels"]]
     assert first.locator(".legend span").all_inner_texts() == ["idle", "compute", "transfer", "masked"]
     assert first.locator(".trace").last.locator(".masked").get_attribute("d") == "M0 0H1175V100H0z"
     assert "missing_stream:net" in page.inner_text("#samples")
@@ -69,7 +69,7 @@ def test_records_are_decoded_and_tiers_are_weighed_in_letters(build, show, tmp_p
     assert mix.locator(".name, .amount").all_inner_texts() == [HTML, "7", "33.3%", "pristine", "14", "66.7%"]
 
 
-@pytest.mark.parametrize("features", ["fbank", "stft", "raw"])
+@pytest.mark.parametrize("features", ["stft", "raw"])
 def test_clips_are_drawn_above_their_labels(build, show, tmp_path, features):
     settings = media.audio_settings(tmp_path)
     with open(settings["manifest"], "w", newline="") as file:

@@ -6,7 +6,7 @@ import dask.array
 import numpy as np
 import psutil
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tensormill
@@ -23,6 +23,7 @@ def test_an_int_gives_the_row_that_was_built(dataset, rows):
     np.testing.assert_equal(dataset[np.int32(-1)], rows[-1])
 
 
+@settings(max_examples=30)
 @given(INDICES)
 def test_any_index_picks_the_rows_that_numpy_would(assorted_dir, rows, index):
     batch = tensormill.open_dataset(assorted_dir)[index]

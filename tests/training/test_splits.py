@@ -11,6 +11,7 @@ def groups(splits, column):
 
 
 @pytest.mark.parametrize("by", ["host", "label", "day", "score", "seen", "raw", "even", "__item__"])
+@pytest.mark.filterwarnings("ignore:no group")
 @pytest.mark.usefixtures("small_chunks")
 def test_each_row_is_on_one_side_with_its_whole_group(dataset, by):
     splits = dataset.split(HALVES, by=by)
@@ -30,6 +31,11 @@ def test_adding_items_moves_no_row(assorted, build, dataset, tmp_path):
     build(assorted[0], limit=20)
     before, after = groups(tensormill.open_dataset(tmp_path / "out").split(), "n"), groups(dataset.split(), "n")
     assert before == {name: {n for n in side if n < 60} for name, side in after.items()}
+
+
+def test_a_side_that_gets_no_group_is_warned_of(dataset):
+    with pytest.warns(UserWarning, match='no group of "even" fell to the split'):
+        dataset.split(by="even")
 
 
 @pytest.mark.parametrize(

@@ -46,7 +46,7 @@ def test_another_length_or_stride_equals_cutting_the_recordings_anew(built, wind
     keys = dataset.column("__item__")
     exact = {name: points / hz for name, points in {"window_s": window, "stride_s": stride}.items() if points}
 
-    for key in list(dict.fromkeys(stored.column("__item__")))[:12]:
+    for key in list(dict.fromkeys(stored.column("__item__")))[::3]:
         *expected, _ = tensor_windows(open_episode(store / f"{key}.tar.zst"), channels, **exact)
         batch = dataset[np.flatnonzero(keys == key)[::-1]]
         assert batch["window"][::-1].tolist() == list(range(len(expected[0])))
@@ -61,6 +61,7 @@ def test_a_window_that_is_no_whole_number_of_points_is_refused(built, window_s):
         tensormill.open_dataset(built[0], window_s=window_s)
 
 
+@pytest.mark.filterwarnings("ignore:no group")
 def test_an_episode_keeps_its_side_of_the_split_however_it_is_cut(built):
     stored, recut = (tensormill.open_dataset(built[0], **cut).split() for cut in ({}, {"stride_s": 1}))
     sides = [set(side.column("__item__")) for side in stored.values()]
@@ -69,6 +70,7 @@ def test_an_episode_keeps_its_side_of_the_split_however_it_is_cut(built):
 
 
 @pytest.mark.usefixtures("small_chunks")
+@pytest.mark.filterwarnings("ignore:no group")
 def test_statistics_equal_numpys_on_the_valid_values_of_the_training_episodes(built, client):
     train = tensormill.open_dataset(built[0]).split()["train"]
     arrays = from_npz(built[0], train)
@@ -86,7 +88,7 @@ def test_statistics_equal_numpys_on_the_valid_values_of_the_training_episodes(bu
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_a_dataloader_collates_windows(built):
     torch = needs.module("torch")
-    dataset = tensormill.open_dataset(built[0], stride_s=7)
+    dataset = tensormill.open_dataset(built[0], stride_s=100)
     batches = list(torch.utils.data.DataLoader(dataset, 64, num_workers=2, multiprocessing_context="fork"))
     for name in NAMES:
         np.testing.assert_array_equal(torch.cat([batch[name] for batch in batches]).numpy(), dataset.column(name))

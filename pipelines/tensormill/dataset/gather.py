@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensormill.dataset.columns import FlatColumn, ObjectColumn, numpy_type
-from tensormill.dataset.mapped import Indices, MappedArray, explained_if_gone, locate
+from tensormill.dataset.mapped import Indices, MappedArray, explained_if_gone, locate, map_file
 from tensormill.dataset.parts import read_parquet, rows_path
 from tensormill.dataset.rows import offsets_of
 from tensormill.dataset.schema import ITEM_COLUMN, Field, Schema, length_column
@@ -118,7 +118,7 @@ class _Array:
 def _load(parts: PartSequence, part: int, fields: Sequence[_Column | _Array]) -> None:
     path = rows_path(parts.folder, parts.parts[part].name)
     with explained_if_gone(path):
-        table = read_parquet(path, [field.parquet_name for field in fields])
+        table = read_parquet(map_file(path), [field.parquet_name for field in fields])
     for field in fields:
         field.add(part, table[field.parquet_name].combine_chunks())
         field.unread[part] = False

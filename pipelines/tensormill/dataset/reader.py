@@ -18,6 +18,7 @@ from tensormill.training.channels import layout_of
 from tensormill.training.statistics import Statistics, statistics
 
 _CHUNK_BYTES, _CHUNK_ROWS = 32 << 20, 1 << 20
+_ITERATED_BYTES = 256 << 10
 
 
 class Dataset:
@@ -51,14 +52,17 @@ class Dataset:
     def __getitem__(self, index: Any) -> dict[str, Any]:
         places = places_of(index, len(self))
         batch = self._read(places.reshape(-1))
-        return collate.plain_batch(batch) if places.ndim else self._only_row(batch)
+        return collate.plain_batch(batch) if places.ndim else _python_rows(batch, self.schema, 1)[0]
 
     def __getitems__(self, index: Sequence[int]) -> list[dict[str, Any]]:
         """Rows for PyTorch's DataLoader: fetched together, and in forms that its default collation takes."""
         return collate.collatable_rows(self._read(places_of(index, len(self))), self.schema)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        return (self[place] for place in range(len(self)))
+        size = rows_within(_ITERATED_BYTES, self.stored, self.schema)
+        for start in range(0, len(self), size):
+            places = np.arange(start, min(start + size, len(self)))
+            yield from _python_rows(self._read(places), self.schema, len(places))
 
     def __getstate__(self) -> dict[str, Any]:
         """A path, the picked fields and the selection. A copy, too, starts with nothing mapped or decoded."""
@@ -173,24 +177,25 @@ class Dataset:
                 raise Refused(f'{self.stored.folder.parent}: no column "{name}"; {nearest(str(name), self._fields)}')
         return {name: self._fields[name] for name in names}
 
-    def _only_row(self, batch: Mapping[str, Any]) -> dict[str, Any]:
-        """Python's own values for columns, and None for a null."""
-        row = {}
-        for name, field in self.schema.items():
-            values = batch[name]
-            if field.is_array:
-                row[name] = values[0]
-            else:
-                row[name] = _python_time(values, field) if values.dtype.kind == "M" else values.tolist()[0]
-        return row
+
+def _python_rows(batch: Mapping[str, Any], schema: Schema, count: int) -> list[dict[str, Any]]:
+    """Python's own values for columns, and None for a null."""
+    columns = [(name, batch[name] if field.is_array else _python(batch[name], field)) for name, field in schema.items()]
+    return [{name: values[place] for name, values in columns} for place in range(count)]
 
 
-def _python_time(values: Any, field: Field) -> Any:
+def _python(values: Any, field: Field) -> Any:
+    if values.dtype.kind != "M":
+        return values.tolist()
+    return list(map(_python_time, _to_arrow(values, field), values))
+
+
+def _python_time(scalar: Any, value: np.datetime64) -> Any:
     """A date or datetime with its zone. One that is finer than a datetime can hold stays a numpy.datetime64."""
     try:
-        return _to_arrow(values, field)[0].as_py()
+        return scalar.as_py()
     except (ValueError, OverflowError):
-        return values[0]
+        return value
 
 
 def _to_arrow(values: Any, field: Field) -> Any:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tensormill.dataset.reader import Dataset
+from tensormill.dataset.schema import Field
 from tensormill.report.charts import COLOURS, Bar, bars, colour
 from tensormill.report.markup import Html, card, number, shown, tag
 from tensormill.report.sampling import Sample
@@ -61,11 +62,11 @@ def class_cards(sample: Sample, label: Balance | None) -> Html | None:
 
 
 def _categories(sample: Sample) -> Iterator[Balance]:
-    for name, field in sample.described.items():
-        if not field.is_array and field.dtype in ("string", "bool"):
-            values = Counter(map(shown, sample.column(name, sample.few).tolist()))
-            if 1 < len(values) <= min(_MOST_CATEGORIES, len(sample.few) // 2):
-                yield Balance(name, dict(values.most_common()), 0, sample.extent(sample.few))
+    names = [name for name, field in sample.described.items() if field in (Field("string"), Field("bool"))]
+    for name, column in sample.read(names, sample.few).items():
+        values = Counter(map(shown, column.tolist()))
+        if 1 < len(values) <= min(_MOST_CATEGORIES, len(sample.few) // 2):
+            yield Balance(name, dict(values.most_common()), 0, sample.extent(sample.few))
 
 
 def _card(balance: Balance, *, coloured: bool) -> Html:

@@ -42,12 +42,11 @@ def write_report(out_dir: Path, *, overwrite: bool = False) -> Report:
     label = label_balance(sample) if len(dataset) else None
     fields = measure(sample, without=[label.column] if label else []) if len(dataset) else []
     warnings = concerns(dataset.stored.manifest, fields, label)
-    extent = f"Arrays: {sample.extent(sample.few)}. Columns: {sample.extent(sample.many)}."
     build = [provenance.schema_card(dataset), *provenance.build_cards(dataset.stored.manifest)]
     sections = {
         "Samples": list(drawing.draw(sample)) if len(dataset) else None,
         "Class balance": class_cards(sample, label),
-        "Distributions": [tag("p", extent, cls="note"), *distribution_cards(fields)] if fields else None,
+        "Distributions": distribution_cards(sample, fields) if fields else None,
         "Skipped and failed": reject_cards(dataset.stored),
         "Schema and build": tag("div", build, cls="columns"),
     }

@@ -1,6 +1,7 @@
 """Which split a group belongs to: a function of the group's value and the seed, and of nothing else."""
 
 import math
+import warnings
 from collections.abc import Mapping
 from numbers import Real
 from types import MappingProxyType
@@ -28,7 +29,12 @@ def sides(dataset: "Dataset", by: str, fractions: Mapping[str, float], seed: int
     edges = _edges(fractions)
     small = np.min_scalar_type(len(edges))
     points = (_points(chunk.table()[by].combine_chunks(), int(seed)) for chunk in dataset.chunks())
-    return np.concatenate([edges.searchsorted(each, "right").astype(small) for each in points])
+    found: NDArray[Any] = np.concatenate([edges.searchsorted(each, "right").astype(small) for each in points])
+    for side, (name, share) in enumerate(fractions.items()):
+        if share and len(found) and side not in found:
+            cure = "Split by a column with more values, or try another seed."
+            warnings.warn(f'no group of "{by}" fell to the split "{name}", so it is empty. {cure}', stacklevel=3)
+    return found
 
 
 def _edges(fractions: Mapping[str, float]) -> NDArray[np.float64]:
@@ -45,8 +51,8 @@ def _points(groups: Any, seed: int) -> NDArray[np.float64]:
     encoded = groups.dictionary_encode(null_encoding="encode")
     values = encoded.dictionary.cast("string") if hasattr(groups.type, "tz") else encoded.dictionary
     hashes = np.fromiter((xxh3_64_intdigest(_spelled(value), seed) for value in values.to_pylist()), np.uint64)
-    points: NDArray[np.float64] = (hashes >> np.uint64(11)) / 2.0**53
-    return points[encoded.indices.to_numpy()]
+    points: NDArray[np.float64] = ((hashes >> np.uint64(11)) / 2.0**53)[encoded.indices.to_numpy()]
+    return points
 
 
 def _spelled(value: Any) -> bytes:

@@ -24,7 +24,7 @@ _RECORDS, _LETTERS, _MOST_TIERS = 6, 280, 16
 def draw(sample: Sample) -> Iterator[Html]:
     alphabet = msgspec.convert(sample.dataset.info["alphabet"], Alphabet)
     colours = {tier: colour(place) for place, tier in enumerate(sorted(set(sample.column("tier", sample.many))))}
-    rows = (sample.dataset[place] for place in sample.varied("tier", _RECORDS))
+    rows = map(sample.row, sample.varied("tier", _RECORDS))
     yield tag("div", (_card(row, alphabet, colours[row["tier"]]) for row in rows), cls="grid wide")
     yield tag("div", _tier_mix(sample, colours), cls="grid wide")
 
@@ -43,7 +43,7 @@ def _card(row: Mapping[str, Any], alphabet: Alphabet, cls: str) -> Html:
 
 def _tier_mix(sample: Sample, colours: Mapping[str, str]) -> Iterator[Html]:
     """By letters, which is what a model sees. The class balance counts records."""
-    batch = sample.dataset.pick(["tier", "length", "dup_frac"])[sample.many]
+    batch = sample.read(["tier", "length", "dup_frac"], sample.many)
     kept = np.where(batch["dup_frac"] < DataConfig.drop_dup_frac, batch["length"], 0)
     for title, lengths in {"Tier mix, in letters": batch["length"], "The same without duplicates": kept}.items():
         letters: Counter[str] = Counter()

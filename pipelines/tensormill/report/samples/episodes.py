@@ -17,7 +17,7 @@ from tensormill.report.classes import UNLABELLED, class_name
 from tensormill.report.markup import Html, card, clipped, counted, number, tag
 from tensormill.report.sampling import Sample
 
-BOOKKEEPING = ("reasons", "window", "t0_ns", "t_center")
+BOOKKEEPING = ("episode_id", "reasons", "window", "t0_ns", "t_center")
 
 _EPISODES, _MOST_CHANNELS, _WINDOW_LENGTHS, _MOST_BYTES = 3, 12, 24, 16 << 20
 _MOST_REASONS, _NO_WINDOW = 12, -2
@@ -49,8 +49,8 @@ def draw(sample: Sample) -> Iterator[Html]:
 
 def _most_telling(sample: Sample) -> list[int]:
     """Places in the sample: the window nearest to half masked, one of each class, then changes of class."""
-    batch = sample.dataset.pick(["mask", "y", "window"])[sample.few]
-    changes = (batch["window"] > 0) & (batch["y"] != sample.column("y", sample.few - 1))
+    batch = sample.read(["mask", "y", "window"], sample.few)
+    changes = (batch["window"] > 0) & (batch["y"] != sample.column("y", np.maximum(sample.few - 1, 0)))
     order = np.lexsort([np.random.default_rng(0).random(len(changes)), ~changes])
     gappy = order[np.abs(batch["mask"].mean((1, 2))[order] - 0.5).argmin()]
     _, firsts, counts = np.unique(batch["y"][order], return_index=True, return_counts=True)

@@ -19,9 +19,8 @@ _IMAGES, _CLIPS = 21, 9
 
 def draw(sample: Sample) -> Iterator[Html]:
     label, is_image = label_column(sample.dataset), sample.dataset.info["kind"] == "image"
-    dataset = sample.dataset.pick([*sample.dataset.schema, ITEM_COLUMN])
-    rows = (dataset[place] for place in sample.varied(label, _IMAGES if is_image else _CLIPS))
-    figures = (_image(row, label) if is_image else _clip(row, label, dataset.info["features"]) for row in rows)
+    rows = map(sample.row, sample.varied(label, _IMAGES if is_image else _CLIPS))
+    figures = (_image(row, label) if is_image else _clip(row, label, sample.dataset.info["features"]) for row in rows)
     yield tag("div", tag("div", figures, cls="grid narrow" if is_image else "grid medium"), cls="card")
 
 

@@ -27,7 +27,7 @@ _DARK_SQUARES = "".join(f"M{10 * (n % 8)} {10 * (n // 8)}h10v10h-10z" for n in r
 
 def draw(sample: Sample) -> Iterator[Html]:
     input_format = sample.dataset.info["input_format"]
-    cards = (_card(sample.dataset[place], input_format) for place in spread(sample.few, _BOARDS))
+    cards = (_card(sample.row(place), input_format) for place in spread(sample.few, _BOARDS))
     yield tag("div", cards, cls="grid medium")
 
 

@@ -18,8 +18,7 @@ _ROWS, _MOST_FIELDS, _LISTED_VALUES = 6, 16, 8
 
 
 def draw(sample: Sample) -> Iterator[Html]:
-    dataset = sample.dataset.pick([*list(sample.dataset.schema)[:_MOST_FIELDS], ITEM_COLUMN])
-    yield tag("div", (_card(place, dataset[place]) for place in spread(sample.few, _ROWS)), cls="grid medium")
+    yield tag("div", (_card(place, sample.row(place)) for place in spread(sample.few, _ROWS)), cls="grid medium")
 
 
 def picture(values: NDArray[Any]) -> Html:
@@ -37,7 +36,7 @@ def picture(values: NDArray[Any]) -> Html:
 def _card(place: int, row: Mapping[str, Any]) -> Html:
     fields = (
         (name, picture(value) if isinstance(value, np.ndarray) else shown(value))
-        for name, value in row.items()
+        for name, value in list(row.items())[:_MOST_FIELDS]
         if name != ITEM_COLUMN
     )
     return card(clipped(row[ITEM_COLUMN]), pairs(fields), note=f"row {place:,}")

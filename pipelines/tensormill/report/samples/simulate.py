@@ -20,7 +20,7 @@ def draw(sample: Sample) -> Iterator[Html]:
     datasets, given = sample.dataset.info["datasets"], sample.dataset.info["inputs"]
     inputs = [name for dataset in datasets if dataset in given for name in datasets[dataset]]
     outputs = [name for dataset in datasets if dataset not in given for name in datasets[dataset]]
-    batch = sample.dataset[sample.few]
+    batch = sample.read([SAMPLE_COLUMN, *inputs, *outputs], sample.few)
     if inputs and outputs:
         shares = explained_shares([batch[name] for name in inputs], [batch[name] for name in outputs])
         plots = []
