@@ -36,13 +36,14 @@ def read(path, content=None, **dialect):
         CSV.encode("utf-16"),
         CSV.encode("cp1252"),
         gzip.compress(CSV.encode()),
+        CSV.replace("\n7,", "\n7.0,").replace("\n3,", "\n3.0,"),
         "\ufeff" + CSV.replace("\n", "\r\n\r\n"),
         CSV.replace(",", ";").replace(".", ","),
         "My positions\n\n" + CSV.replace("id,fen", " ID , FEN ").replace(",", "\t"),
         f'{{"id": 7, "fen": "{A}", "score": 0.5, "name": "Réti"}}\n'
         f'{{"id": 3, "fen": "{B}", "score": -1.25, "name": "Grünfeld"}}',
     ],
-    ids=["clean", "utf-16", "cp1252", "gzip", "bom-crlf-blank", "semicolons", "title-tabs-case", "json-lines"],
+    ids=["clean", "utf-16", "cp1252", "gzip", "float-ids", "bom-crlf-blank", "semicolons", "title-tabs-case", "jsonl"],
 )
 def test_a_table_reads_alike_however_it_was_saved(tmp_path, content):
     expected = {"db_id": [7, 3], "fen": [A, B], "score": [0.5, -1.25], "name": ["Réti", "Grünfeld"]}
@@ -72,9 +73,16 @@ def test_a_bad_line_costs_one_row_and_is_named(tmp_path):
     assert reasons == {"line 4": "line 4: 2 cells, but the header has 4", "9": "line 5: invalid FEN: it is NULL"}
 
 
+@pytest.mark.parametrize(("ids", "db_ids"), [(["b", "a"], ["b", "a"]), ([5, None], [1, 2]), ([1.5, 7.0], [1, 2])])
+def test_ids_are_used_only_if_they_tell_the_rows_apart(tmp_path, ids, db_ids):
+    pq.write_table(pa.table({"id": ids, "fen": [A, B]}), tmp_path / "p.parquet")
+    rows, _ = read(tmp_path / "p.parquet")
+    assert (rows["db_id"], rows.get("id", db_ids)) == (db_ids, ids)
+
+
 def test_epd_operations_become_columns(tmp_path):
     start = A.removesuffix(" 0 1")
-    rows, _ = read(tmp_path / "a.epd", f'{start} bm e4 d4; id "one"; ce 35;\n{start} hmvc 4; fmvn 3; id "two";\n')
+    rows, _ = read(tmp_path / "a.epd", f'{start} bm\xa0e4 d4; id "one"; ce 35;\n{start} hmvc 4; fmvn 3; id "two";\n')
     assert rows == {
         "db_id": [1, 2],
         "fen": [A, f"{start} 4 3"],

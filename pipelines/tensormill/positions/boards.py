@@ -6,7 +6,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-Bits: TypeAlias = NDArray[np.uint64]
+Bits: TypeAlias = NDArray[Any]
+"""Of uint64. numpy's stubs take a shifted one for signed, so its type cannot say so."""
+
 Mask: TypeAlias = NDArray[np.bool_]
 
 PIECE_LETTERS = "PNBRQKpnbrqk"

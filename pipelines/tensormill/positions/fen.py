@@ -1,6 +1,7 @@
 """Parse and validate FENs, a batch at a time."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,6 @@ from tensormill.positions.boards import (
     ROOKS,
     Bits,
     Boards,
-    Mask,
     count,
     movers_view,
     union,
@@ -100,7 +100,7 @@ def _states(endings: Sequence[str], problems: Problems) -> Bits:
     return np.array(states, np.uint64).reshape(-1, len(State._fields)).T.take(which, axis=1)
 
 
-def _castling_rooks(pieces: Bits, letters: Bits) -> tuple[Bits, list[tuple[str, Mask]]]:
+def _castling_rooks(pieces: Bits, letters: Bits) -> tuple[Bits, list[tuple[str, Any]]]:
     """The rooks that the letters name, and faults. K and Q mean the outermost rook on that side of the king."""
     king, rooks = (np.stack([pieces[0, kind] & FIRST_RANK, pieces[1, kind] >> 56]) for kind in (KING, ROOKS))
     asked = np.stack([letters & 0x3FF, letters >> 10])
@@ -123,7 +123,8 @@ def _highest_of_rank(bits: Bits) -> Bits:
     return bits ^ bits >> 1
 
 
-def _faults(boards: Boards) -> Iterator[tuple[str, Mask]]:
+def _faults(boards: Boards) -> Iterator[tuple[str, Any]]:
+    """Each reason, with a mask [n] of the boards that have it."""
     ours, theirs = view = movers_view(boards.pieces, boards.black_to_move)
     sides = union(view, 1)
     occupied = sides[0] | sides[1]

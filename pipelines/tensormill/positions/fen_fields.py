@@ -14,7 +14,7 @@ _CASTLING_BITS = {letter: 1 << place for place, letter in enumerate(CASTLING_LET
 _EN_PASSANT_BITS = {"-": 0} | {name: 1 << square for square, name in enumerate(SQUARE_NAMES)}
 _DEFAULTS = ("w", "-", "-", "")
 _COUNTERS = re.compile(r"(?:([0-9]{1,6})(?:\s+([0-9]{1,6}))?(?=[\s;]|$))?\s*(.*)", re.DOTALL)
-_OPERATION = re.compile(r'[\s;]*+([A-Za-z]\w*+)(?=[\s;]|$)((?:"[^"]*+"|[^;])*+)', re.ASCII)
+_OPERATION = re.compile(r'[\s;]*+([A-Za-z][A-Za-z0-9_]*+)(?=[\s;]|$)((?:"[^"]*+"|[^;])*+)')
 _BAD_COUNTER = "a move counter is not a whole number from 0 to 999999"
 _BARE_OPERATION = re.compile(r"(?:bm|am|id|c[0-9])\s")
 

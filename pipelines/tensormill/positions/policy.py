@@ -47,7 +47,8 @@ def _real_moves(board: Boards, input_format: int) -> list[str]:
     seen = np.uint64(1) << (np.arange(64, dtype=np.uint64) ^ np.uint64(56 * black))  # by real square
     if input_format in CANONICAL:
         seen = transformed(seen, choose_transforms(board).repeat(64))
-    real, pawns = np.argsort(seen).tolist(), int(board.pieces[int(black), PAWNS, 0])
+    real: list[int] = np.argsort(seen).tolist()
+    pawns = int(board.pieces[int(black), PAWNS, 0])
 
     def name(start: int, end: int, promotion: str) -> str:
         promotes = pawns >> real[start] & 1 and start // 8 == 6 and abs(end - start - 8) <= 1 and end >= 56

@@ -45,7 +45,7 @@ def measure(model: Model, names: Sequence[str]) -> tuple[dict[str, Tensor], int 
         runs = session.run(planes), session.run(planes[order])
     except Exception as error:
         raise Refused(f"--onnx {model.path}: it loads, but does not run ({error}). Convert it again.") from error
-    found = (_tensor(name, *values, len(planes), order) for name, *values in zip(names, *runs, strict=True))
+    found = (_tensor(name, one, other, len(planes), order) for name, one, other in zip(names, *runs, strict=True))
     return {tensor.name: tensor for tensor in found if tensor}, session.fixed
 
 

@@ -33,7 +33,7 @@ class Loaded:
             return self
         rows = np.flatnonzero(~np.isin(self.owners, list(rejected)))
         columns = {name: column.take(rows) for name, column in self.columns.items()}
-        fens = [self.fens[row] for row in rows]
+        fens = [self.fens[row] for row in rows.tolist()]
         return Loaded(
             self.boards.take(rows), self.owners[rows], self.ids.take(rows), fens, columns, {**self.rejected, **rejected}
         )

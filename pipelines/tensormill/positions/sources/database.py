@@ -69,7 +69,9 @@ class Database:
     def _fetched(self, items: Sequence[Item]) -> list[Record | str]:
         query = f"{self._select} WHERE {self._id} IN ({','.join('?' * len(items))})"
         with self._reading(Outage) as database:
-            rows = {version_of(row): row for row in database.execute(query, [item.value for item in items])}
+            rows: dict[object, Record] = {
+                version_of(row): row for row in database.execute(query, [item.value for item in items])
+            }
         return [rows.get(item.version, _CHANGED) for item in items]
 
     def _find_column(self, wanted: str, names: list[str]) -> str:

@@ -16,6 +16,8 @@ from tensormill.positions.sources.contract import Loaded
 from tensormill.positions.sources.records import LEFT_OUT, load_records, plain_values, version_of
 from tensormill.tables.reader import Chunk, Table
 
+_NUMBER, _TEXT = Field("int64"), Field("string")
+
 
 class TableFile:
     """Rows are known by the `id` column if it tells them apart, and else by their number from 1.
@@ -30,11 +32,13 @@ class TableFile:
         self._reopen, self._fen = reopen, table.require("fen", "epd")
         self.fields = carried_fields(table, [name for name in table.columns if name not in (self._fen, LEFT_OUT)])
         self._id = table.find("id") if has_ids else None
-        if self._id and not _tells_rows_apart(table, self._id, self.fields[self._id]):
+        self.id_field = _TEXT if self._id and self.fields[self._id] == _TEXT else _NUMBER
+        if self._id and _tells_rows_apart(table, self._id, self.id_field):
+            del self.fields[self._id]
+        elif self._id:
             message = '%s: "%s" has blanks, fractions or repeats, so it stays a column and the rows are numbered.'
             logging.getLogger("tensormill").warning(message, table.name, self._id)
-            self._id = None
-        self.id_field = self.fields.pop(self._id) if self._id else Field("int64")
+            self._id, self.id_field = None, _NUMBER
         self._unit = "row" if table.content.typed else "line"
 
     def items(self) -> Iterator[Item]:
@@ -59,7 +63,10 @@ class TableFile:
 
 
 def _tells_rows_apart(table: Table, name: str, field: Field) -> bool:
-    if not field.dtype.startswith(("int", "uint", "string")):
+    """Read as whole numbers, 7.0 is 7, and a cell that is none is null or does not cast."""
+    try:
+        pieces = [carried_values(chunk, name, field) for chunk in table.chunks()]
+    except pa.ArrowException:
         return False
-    ids = pa.chunked_array([carried_values(chunk, name, field) for chunk in table.chunks()], arrow_type(field.dtype))
+    ids = pa.chunked_array(pieces, arrow_type(field.dtype))
     return bool(pc.count_distinct(ids).as_py() == len(ids))
