@@ -143,7 +143,7 @@ def _problems(answer: list[str] | Exception) -> list[str]:
     if isinstance(answer, list):
         return answer
     cure = "Install the driver's version of tensormill in its Python, and start it again."
-    return [] if isinstance(answer, OSError) else [f"cannot run tensormill ({type(answer).__name__}: {answer}). {cure}"]
+    return [] if isinstance(answer, OSError) else [f"cannot run tensormill ({answer}). {cure}"]
 
 
 def _link(client: Any) -> str | None:

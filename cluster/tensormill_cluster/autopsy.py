@@ -11,6 +11,7 @@ _TAIL_BYTES = 16_384
 _CURES = {
     re.escape(COMPLAINT): "",  # the complaint has its own
     r"No module named|ImportError": "Its Python lacks a package. Mend `python` or `setup` in the profile.",
+    r"Unknown option: -P": "Its Python is older than 3.11. Mend `python` or `setup` in the profile.",
     r"not a valid network interface": "Set `interface` in the profile to one that the nodes have.",
     r"oom.kill|out.of.memory|memory limit|MemoryError": "Raise `memory` in the profile.",
     r"TIME LIMIT|walltime": "Raise `walltime` in the profile.",

@@ -28,7 +28,7 @@ class Needs:
     @classmethod
     def of_driver(cls, inputs: Sequence[Path] = (), folder: Path | None = None) -> Self:
         """An input that the driver cannot read either is its item's fault, and no worker's."""
-        seen = [str(path.absolute()) for path in inputs if os.access(path, os.R_OK)]
+        seen = [str(_sample(path).absolute()) for path in inputs if os.access(path, os.R_OK)]
         return cls(_versions(), seen, str(folder) if folder else None)
 
 
@@ -50,6 +50,11 @@ def unmet(needs: Needs) -> list[str]:
                 "Give an --out-dir that every node can write, at the same path."
             )
     return found
+
+
+def _sample(path: Path) -> Path:
+    """Of a folder, something inside it: a node that lacks a file system still has its empty mount point."""
+    return next((inside for inside in path.glob("*") if os.access(inside, os.R_OK)), path)
 
 
 @functools.cache

@@ -56,7 +56,7 @@ class Fleet:
         self._false_starts = self._short_lives = 0
         self._submit_at = self._list_at = self._changed_at = 0.0
         self._present: set[str] = set()
-        self._accepted = self.has_served = False
+        self._accepted = self._at_limit = self.has_served = False
 
     def tend(self, paused_by_worker: Mapping[str, bool]) -> None:
         """One round, given the scheduler's workers by name. Raises ClusterError when no worker can be expected."""
@@ -151,8 +151,9 @@ class Fleet:
                 if not self._accepted:
                     raise
                 if self._jobs:  # most likely the site's limit on a user's jobs
-                    self._request.warn(f"{missing} workers are missing for now. {refusal}")
-                    self._submit_at = self._clock() + 120.0
+                    if not self._at_limit:
+                        self._request.warn(f"{missing} workers are missing for now. {refusal}")
+                    self._at_limit, self._submit_at = True, self._clock() + 60.0
                 else:
                     self._false_start(str(refusal))
                 return

@@ -25,12 +25,15 @@ def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(allow_abbrev=False)
     parser.add_argument("--needs", type=Path, required=True)
     parser.add_argument("--lifetime", type=float, required=True)
+    parser.add_argument("--modules", required=True, help="the folder from which the driver imports its own")
+    parser.add_argument("--profiled", action="store_true")
     own, for_dask = parser.parse_known_args(arguments)
     retire_at = float(os.environ[STARTED]) + own.lifetime
     if problems := _problems(own.needs, for_dask[0], retire_at):
         sys.exit("\n".join(f"{COMPLAINT}{socket.gethostname()} {problem}" for problem in problems))
     os.environ[RETIRE_AT] = str(retire_at)
-    _run_workers(for_dask)
+    sys.path.append(own.modules)
+    _run_workers(for_dask, own.profiled)
 
 
 def _problems(needs: Path, address: str, retire_at: float) -> list[str]:
@@ -51,14 +54,18 @@ def _problems(needs: Path, address: str, retire_at: float) -> list[str]:
     return problems
 
 
-def _run_workers(arguments: Sequence[str]) -> None:
+def _run_workers(arguments: Sequence[str], profiled: bool) -> None:
     import dask
     from distributed.cli import dask_worker
 
-    from tensormill_cluster.local import WORKER_CONFIG, WORKER_ENVIRONMENT
+    from tensormill_cluster.forking import WORKER_ENVIRONMENT
+    from tensormill_cluster.local import WORKER_CONFIG
 
     environment = dask.config.get("distributed.nanny.pre-spawn-environ") | WORKER_ENVIRONMENT
-    dask.config.set(WORKER_CONFIG | {"distributed.nanny.pre-spawn-environ": environment})
+    dask.config.set(WORKER_CONFIG)
+    dask.config.set(
+        {"distributed.nanny.pre-spawn-environ": environment, "distributed.worker.profile.enabled": profiled}
+    )
     preloads = ["--preload", "tensormill_cluster.lifeline", "--preload", "tensormill_cluster.retirement"]
     dask_worker.main([*arguments, *preloads, "--no-dashboard", "--dashboard-address", "127.0.0.1:0"])
 

@@ -4,6 +4,7 @@ import contextlib
 import json
 import logging
 import socket
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -100,7 +101,8 @@ def _order(profile: Profile, request: Request, workers: int, address: str, secur
     if profile.tls:
         files |= {"tls-ca-file": security.tls_ca_file, "tls-cert": security.tls_worker_cert}
         files["tls-key"] = security.tls_worker_key
-    arguments = ["--lifetime", str(profile.lifetime_s)]
+    arguments = ["--lifetime", str(profile.lifetime_s), "--modules", str(Path(sys.path[0]).absolute())]
+    arguments += ["--profiled"] if request.performance_report else []
     for flag, text in files.items():
         (private / flag).touch(0o600)
         (private / flag).write_text(text)

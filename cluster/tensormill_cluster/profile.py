@@ -8,7 +8,7 @@ from typing import Literal
 _UNITS_S = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _CLOCK = re.compile(r"(?:(\d{1,4})-)?(\d{1,5}):([0-5]\d):([0-5]\d)")
 _AMOUNT = re.compile(r"(\d{1,7}(?:\.\d+)?) *(d|days?|h|hours?|m|min|minutes?|s|seconds?)", re.IGNORECASE)
-_LONGEST_NOTICE_S = 300
+_SHORTEST_NOTICE_S, _LONGEST_NOTICE_S = 30, 300  # a task of quick items takes up to half a minute
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Profile:
     @property
     def lifetime_s(self) -> int:
         """How long after its start a job stops taking tasks."""
-        usual_s = min(_LONGEST_NOTICE_S, self.walltime_s // 3)
+        usual_s = min(_LONGEST_NOTICE_S, max(_SHORTEST_NOTICE_S, self.walltime_s // 4))
         return self.walltime_s - (seconds_in(self.retire_before) if self.retire_before else usual_s)
 
 

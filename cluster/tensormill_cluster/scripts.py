@@ -7,12 +7,16 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from dask.utils import parse_bytes
-from dask_jobqueue import htcondor, lsf, pbs, sge, slurm
 
 from tensormill_cluster.job_worker import STARTED
 from tensormill_cluster.profile import Profile
+
+# Importing it would turn Ctrl-C into a silent exit with status 0, and would fail outside the main thread.
+with mock.patch("signal.signal"):
+    from dask_jobqueue import htcondor, lsf, pbs, sge, slurm
 
 _JOB_NAME = "tensormill"
 
@@ -30,7 +34,7 @@ def make_job(profile: Profile, address: str, name: str, workers: int, arguments:
         cores=workers,
         processes=workers,
         memory=workers * parse_bytes(profile.memory),
-        python=_python(profile),
+        python=f"{_python(profile)} -P",  # so that no file in the current folder stands in for a library
         worker_command="tensormill_cluster.job_worker",
         worker_extra_args=[shlex.quote(argument) for argument in ("--nworkers", str(workers), *arguments)],
         interface=profile.interface,

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 from tensormill.core.board import Board
 from tensormill.core.events import ClusterReady, Event, Listener, Notice, Progress
 from tensormill.core.options import Options, RunOptions
-from tensormill.core.placement import check_run_options as check_run_options
 from tensormill.core.placement import read_target
 from tensormill.core.usercode import Parcel
 from tensormill.dataset import storage

@@ -1,0 +1,158 @@
+"""The keeping of jobs, against a queue and a clock that the test moves."""
+
+import pytest
+
+from tensormill_cluster.autopsy import why_no_workers
+from tensormill_cluster.fleet import Fleet, Order
+from tensormill_cluster.queues import Listed
+from tensormill_cluster.request import ClusterError, JobRefused, Request
+
+RUNNING, PENDING = Listed(True, "RUNNING"), Listed(False, "PENDING (Resources)")
+
+
+class Site:
+    """A queue whose job ids are their names, with a fleet in it."""
+
+    def __init__(self, folder, workers, workers_per_job=1):
+        self.jobs, self.sizes, self.workers, self.warnings = {}, [], {}, []
+        self.now, self.limit, self.answers, self.listings, self.folder = 0.0, 100, True, 0, folder
+        order = Order(workers, workers_per_job, lambda name, count: count, folder)
+        self.fleet = Fleet(self, order, Request(folder, lambda text: None, self.warnings.append), lambda: self.now)
+
+    def submit(self, workers, folder):
+        if len(self.jobs) >= self.limit:
+            raise JobRefused("too many jobs")
+        folder.mkdir()
+        self.sizes.append(workers)
+        self.jobs[folder.name] = PENDING
+        return folder.name
+
+    def listed(self):
+        self.listings += 1
+        return dict(self.jobs) if self.answers else None
+
+    def cancel(self, job_ids):
+        self.jobs = {job: state for job, state in self.jobs.items() if job not in job_ids}
+        return self.answers
+
+    def wait(self, seconds):
+        for _ in range(seconds):
+            self.now += 1
+            self.fleet.tend(self.workers)
+
+    def start(self, job):
+        self.jobs[job], self.workers[f"{job}-0"] = RUNNING, False
+        self.wait(1)
+
+    def end(self, job, log="boom"):
+        (self.folder / job / "job.err").write_text(log)
+        del self.jobs[job]
+        self.workers.pop(f"{job}-0", None)
+
+
+def started(folder, workers):
+    site = Site(folder, workers)
+    site.wait(1)
+    for job in list(site.jobs):
+        site.start(job)
+    return site
+
+
+def test_many_core_jobs_add_up_to_exactly_the_workers_asked_for(tmp_path):
+    site = Site(tmp_path, 10, workers_per_job=4)
+    site.wait(5)
+    assert site.sizes == [4, 4, 2]
+
+
+def test_a_day_in_the_queue_is_waiting_and_seldom_troubles_the_scheduler(tmp_path):
+    site = Site(tmp_path, 2)
+    site.wait(86_400)
+    assert site.fleet.state() == "waiting for workers from the queue: 2 jobs PENDING (Resources)"
+    assert (site.sizes, site.warnings) == ([1, 1], [])
+    assert site.listings < 3000
+
+
+def test_a_lost_job_is_replaced_but_a_restarting_worker_is_not(tmp_path):
+    site = started(tmp_path, 2)
+    del site.workers["job1-0"]
+    site.wait(30)
+    assert list(site.jobs) == ["job1", "job2"]
+    site.end("job1")
+    site.wait(30)
+    assert list(site.jobs) == ["job2", "job3"]
+    assert site.warnings == ["job job1 was lost, and another takes its place"]
+
+
+def test_a_retiring_job_is_replaced_before_it_ends(tmp_path):
+    site = started(tmp_path, 1)
+    site.workers["job1-0"] = True
+    site.wait(1)
+    assert list(site.jobs) == ["job1", "job2"]
+    site.end("job1")
+    site.wait(30)
+    assert (list(site.jobs), site.warnings) == (["job2"], [])
+
+
+def test_a_job_that_runs_on_without_workers_is_cancelled_and_replaced(tmp_path):
+    site = started(tmp_path, 2)
+    del site.workers["job1-0"]
+    site.wait(700)
+    assert list(site.jobs) == ["job2", "job3"]
+
+
+def test_no_job_is_written_off_while_the_queue_does_not_answer(tmp_path):
+    site = started(tmp_path, 1)
+    site.workers, site.answers = {}, False
+    site.wait(3600)
+    assert site.sizes == [1]
+    site.fleet.disband()
+    assert site.warnings == ["the queue did not answer, so cancel these jobs yourself: job1"]
+
+
+def test_first_jobs_that_all_die_end_the_build_with_their_log(tmp_path):
+    site = Site(tmp_path, 2)
+    site.wait(1)
+    site.end("job1")
+    site.end("job2", "line 9: /opt/python: No such file or directory")
+    with pytest.raises(ClusterError, match=r"/opt/python: No such file.*\nMend `python`"):
+        site.wait(10)
+    assert site.sizes == [1, 1]
+
+
+def test_bad_nodes_only_warn_while_another_job_serves(tmp_path):
+    site = Site(tmp_path, 2)
+    site.wait(1)
+    site.start("job1")
+    for number in range(2, 8):
+        site.end(f"job{number}", "tensormill: the node n7 cannot see the input")
+        site.wait(400)
+    assert list(site.jobs) == ["job1", "job8"]
+    assert sum("n7 cannot see" in warning for warning in site.warnings) == 6
+
+
+def test_jobs_that_keep_dying_young_end_the_build(tmp_path):
+    site = started(tmp_path, 1)
+    with pytest.raises(ClusterError, match=r"(?s)keep dying.*Raise `memory`"):
+        for number in range(1, 20):
+            site.end(f"job{number}", "Detected 1 oom-kill event")
+            site.wait(2)
+            site.start(f"job{number + 1}")
+    assert len(site.sizes) == 5
+
+
+def test_a_limit_on_jobs_leaves_the_build_with_those_it_has_until_it_lifts(tmp_path):
+    site = Site(tmp_path, 5)
+    site.limit = 2
+    site.wait(1000)
+    assert len(site.jobs) == 2
+    assert site.warnings == ["3 workers are missing for now. too many jobs"]
+    site.limit = 5
+    site.wait(200)
+    assert len(site.jobs) == 5
+    site.fleet.disband()
+    assert site.jobs == {}
+
+
+def test_a_job_without_a_log_points_to_the_file_system(tmp_path):
+    (tmp_path / "job.sh").touch()
+    assert "file system that every node has" in why_no_workers(tmp_path)

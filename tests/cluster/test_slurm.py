@@ -1,0 +1,207 @@
+"""Builds on a real one-node Slurm, which these tests start and stop."""
+
+import contextlib
+import importlib
+import json
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import urllib.request
+from pathlib import Path
+
+import psutil
+import pytest
+
+import needs
+from commands import cli, finished, started, wait_until
+from made import files
+from tensormill_cluster.profile import examples
+
+pytestmark = pytest.mark.xdist_group("slurm")
+
+GATED = """
+import os
+import time
+from pathlib import Path
+
+from tensormill.{name}.pipeline import {cls}
+
+
+class Gated({cls}):
+    '''The batch with the middle item says which job has it, and waits for a file.'''
+
+    def items(self):
+        items = list(super().items())
+        self.middle = items[len(items) // 2].key
+        return items
+
+    def process_batch(self, batch):
+        if any(item.key == self.middle for item in batch):
+            Path("holder-" + os.environ["SLURM_JOB_ID"]).touch()
+            while not Path("go").exists():
+                time.sleep(0.05)
+        return super().process_batch(batch)
+"""
+
+
+@pytest.fixture(scope="module", autouse=True)
+def slurm():
+    script = needs.shared("slurm", "one-node-slurm.sh")
+    needs.program("slurmctld")
+    needs.need(os.geteuid() == 0, "the one-node Slurm needs root")
+    # Not under pytest's own folder, whose path is too long for munge's socket.
+    with tempfile.TemporaryDirectory(prefix="slurm-") as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SLURM_CONF", f"{folder}/slurm.conf")
+        try:
+            subprocess.run(["bash", script, "up", folder, str(free_pair_of_ports())], check=True)
+            yield
+        finally:
+            subprocess.run(["bash", script, "down", folder], check=True)
+
+
+@pytest.fixture(autouse=True)
+def no_job_is_left(slurm):
+    yield
+    left = jobs()
+    subprocess.run(["scancel", "--partition=test"], check=True)
+    assert left == []
+
+
+def free_pair_of_ports():
+    for port in range(16817, 17817, 2):
+        with socket.socket() as first, socket.socket() as second, contextlib.suppress(OSError):
+            first.bind(("127.0.0.1", port))
+            second.bind(("127.0.0.1", port + 1))
+            return port
+    raise OSError("no two ports are free")
+
+
+def jobs(form="%i"):
+    return subprocess.check_output(["squeue", "--noheader", "--format", form], text=True).splitlines()
+
+
+def profile(folder, **keys):
+    keys = {"scheduler": "slurm", "memory": "1GB", "driver_host": "127.0.0.1"} | keys
+    (folder / "site.toml").write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items()))
+    return folder / "site.toml"
+
+
+def listening(folder):
+    """The addresses on which the jobs' processes listen. They run in the driver's folder."""
+    ours = [process for process in psutil.process_iter(["cwd"]) if process.info["cwd"] == str(folder)]
+    return {one.laddr.ip for process in ours for one in process.net_connections() if one.status == "LISTEN"}
+
+
+@pytest.mark.parametrize("name", ["episodes", "positions"])
+def test_a_build_with_a_job_cancelled_midway_has_the_digest_of_its_local_run(name, build, tmp_path):
+    settings = importlib.import_module(f"made.{name}").settings(tmp_path)
+    local = build(name, tmp_path / "local", **settings)
+    (tmp_path / "gated.py").write_text(GATED.format(name=name, cls=name.title()))
+    (tmp_path / "recipe.json").write_text(json.dumps(settings, default=str))
+    flags = ["--config", "recipe.json", "--out-dir", "out", "--dashboard-address", "127.0.0.1:0", "--json"]
+    with started(
+        "build", "gated.py:Gated", *flags, "--cluster", profile(tmp_path), "--workers", 2, cwd=tmp_path
+    ) as run:
+        (holder,) = wait_until(lambda: list(tmp_path.glob("holder-*")))
+        lost = holder.name.removeprefix("holder-")
+        subprocess.run(["scancel", lost], check=True)
+        wait_until(lambda: len(now := jobs()) == 2 and lost not in now)
+        (tmp_path / "go").touch()
+        ran = finished(run)
+    assert ran.code == 0, ran.stderr
+    assert (ran.json["digest"], ran.json["items"]["built"]) == (local.digest, local.items.built)
+    assert f"job {lost} was lost, and another takes its place" in ran.stderr
+
+
+def test_many_core_jobs_give_the_workers_asked_for_over_tls_and_leave_at_ctrl_c(tmp_path):
+    files.settings(tmp_path, wait=[6])
+    site = profile(tmp_path, workers_per_job=2, interface="lo", logs=str(tmp_path / "100%j logs"))
+    with started(*files.arguments(tmp_path), "--cluster", site, "--workers", 3, cwd=tmp_path) as run:
+        link = re.search(r"http://\S+/build", next(line for line in run.stderr if "dashboard" in line))[0]
+        wait_until(lambda: 6 in files.calls(tmp_path))
+        wait_until(lambda: json.load(urllib.request.urlopen(f"{link}.json"))["workers"] == 3)
+        assert sorted(jobs("%C")) == ["1", "2"]
+        assert listening(tmp_path) == {"127.0.0.1"}
+        scripts = [path.read_text() for path in tmp_path.glob("100%j logs/*/*/job.sh")]
+        assert ["tls://127.0.0.1:" in script for script in scripts] == [True, True]
+        assert [path.stat().st_mode & 0o077 for path in (tmp_path / "out").rglob("tls-key")] == [0]
+        run.send_signal(signal.SIGINT)
+        ran = finished(run)
+    assert (ran.code, "Traceback" in ran.stderr) == (130, False), ran.stderr
+
+
+def test_workers_retire_between_tasks_and_a_crash_still_costs_one_item(tmp_path):
+    """Each job has 15 s to live. The first job's task lasts until that job's successor has been asked for."""
+    files.settings(tmp_path, 6, wait=[1], segfault=[4])
+    site = profile(tmp_path, walltime="10m", retire_before="585s")
+    with started(*files.arguments(tmp_path), "--cluster", site, "--workers", 1, "--json") as run:
+        next(line for line in run.stderr if "retires before its walltime" in line)
+        (tmp_path / "go").touch()
+        ran = finished(run)
+    assert (ran.code, ran.json["items"]["built"], ran.json["items"]["failed"]) == (3, 5, 1)
+    assert files.calls(tmp_path).count(1) == 1
+    assert "was lost" not in ran.stderr
+
+
+def test_a_wrong_partition_is_refused_in_slurms_words(tmp_path):
+    files.settings(tmp_path)
+    ran = cli(*files.arguments(tmp_path), "--cluster", profile(tmp_path, queue="nowhere"), expect=2)
+    assert "invalid partition specified: nowhere" in ran.stderr
+    assert ran.stderr.endswith("Check `queue` in the profile.\n")
+
+
+def test_a_wrong_python_ends_the_build_with_the_jobs_own_stderr(tmp_path):
+    files.settings(tmp_path)
+    site = profile(tmp_path, python=str(tmp_path / "old" / "python"))
+    with started(*files.arguments(tmp_path), "--cluster", site) as run:
+        ran = finished(run, timeout=60)
+    assert (ran.code, "Traceback" in ran.stderr) == (1, False)
+    assert f"{tmp_path}/old/python: No such file or directory\nMend `python` or `setup`" in ran.stderr
+
+
+def test_check_passes_the_profile_that_init_writes(tmp_path):
+    shutil.copy(examples()["slurm"], tmp_path)
+    ran = cli("cluster", "check", "slurm.toml", "--inputs", ".", "--wait", 300, cwd=tmp_path)
+    assert [line.partition(":")[0] for line in ran.stdout.splitlines()] == ["ok"] * 5
+    assert [path.name for path in tmp_path.iterdir()] == ["slurm.toml"]
+
+
+def test_check_names_a_node_with_other_versions_and_without_the_store(tmp_path):
+    (store := tmp_path / "store").mkdir()
+    (store / "a.csv").touch()
+    (older := tmp_path / "site" / "zarr-2.0.dist-info").mkdir(parents=True)
+    (older / "METADATA").write_text("Name: zarr\nVersion: 2.0\n")
+    unmounted = f"""unshare --mount sh -c 'mount -t tmpfs none {store} && exec "$@"' - {sys.executable}"""
+    site = profile(tmp_path, python=unmounted, setup=[f"export PYTHONPATH={older.parent}"])
+    ran = cli("cluster", "check", site, "--inputs", store / "a.csv", "--wait", 300, cwd=tmp_path, expect=1)
+    assert "has zarr 2.0 (the driver has 3." in ran.stderr
+    assert f"cannot see the input {store / 'a.csv'}" in ran.stderr
+
+
+def test_a_job_that_waits_is_no_error(tmp_path):
+    site = profile(tmp_path, directives=["--begin=now+1hour"])
+    ran = cli("cluster", "check", site, "--wait", 2, cwd=tmp_path)
+    assert "ok: the scheduler accepts the job\nwaiting for workers from the queue: 1 job" in ran.stdout
+
+
+def test_the_drivers_script_stops_the_build_in_time_and_requeues_itself(tmp_path):
+    """squeue and scontrol are stand-ins here, since Slurm's shortest walltime is a minute and a requeue takes two."""
+    files.settings(tmp_path, wait=[6])
+    for name, line in {"squeue": "echo $(($(date +%s) + $LEFT_S))", "scontrol": 'echo "scontrol $*"'}.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{line}")
+        (tmp_path / name).chmod(0o755)
+    path = os.pathsep.join([str(tmp_path), str(Path(sys.executable).parent), os.environ["PATH"]])
+
+    def run(left_s):
+        command = ["bash", examples()["slurm-driver"], *files.arguments(tmp_path), "--workers", "1", "--json"]
+        variables = os.environ | {"PATH": path, "SLURM_JOB_ID": "7", "LEFT_S": str(left_s)}
+        return subprocess.check_output(command, env=variables, text=True)
+
+    assert run(5).endswith("scontrol requeue 7\n")
+    (tmp_path / "go").touch()
+    assert json.loads(run(3600))["rows"] == 12
