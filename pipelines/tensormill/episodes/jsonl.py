@@ -8,13 +8,14 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from tensormill.episodes.json_pattern import Block, Places, learn_pattern, read_matching
+from tensormill.episodes.json_pattern import Block, Places, learn_pattern
+from tensormill.episodes.json_slots import read_matching
 from tensormill.episodes.json_values import as_labels, as_numbers, as_stamp_text, at_path
 from tensormill.episodes.readings import Readings, bad_rows, joined
 from tensormill.episodes.spec import Stream
 from tensormill.episodes.stamps import stamps_of
 
-_BLOCK_BYTES = 512 << 10  # small enough for the processor's cache
+_BLOCK_BYTES = 2 << 20
 _FEWEST_LINES = 48  # that repay learning a pattern
 _MOST_MISSES = 3
 
@@ -46,9 +47,9 @@ def is_utf8(data: bytes) -> bool:
 def _read_block(data: bytes, stream: Stream) -> Readings:
     """Lines that share a pattern are read together, for as long as that pays. The rest are parsed one by one."""
     block = Block(data)
-    left, pieces, misses = np.arange(len(block)), [], 0 if is_utf8(data) else _MOST_MISSES
+    left, pieces, misses = np.arange(len(block)), [], 0
     while len(left) >= _FEWEST_LINES and misses < _MOST_MISSES:
-        pattern = learn_pattern(block.line(left[len(left) // (2 + misses)]))
+        pattern = learn_pattern(*block.lines(left[[len(left) // (2 + misses)]]))
         piece = pattern and read_matching(block, left, pattern, stream)
         misses += not piece or len(piece[0]) < len(left) / 8
         if piece:
@@ -61,8 +62,7 @@ def _read_block(data: bytes, stream: Stream) -> Readings:
 
 
 def _parse_lines(block: Block, numbers: Places, stream: Stream) -> tuple[Places, Readings]:
-    starts, stops = (block.marks[block.firsts[numbers + step]].tolist() for step in (0, 1))
-    lines = [block.data[start + 1 : stop] for start, stop in zip(starts, stops, strict=True)]
+    lines = block.lines(numbers)
     rows = _objects(lines)
     t_ns, good = stamps_of(as_stamp_text(at_path(rows, stream.time), stream.unit), stream.unit)
     values = np.array([as_numbers(at_path(rows, field)) for field in stream.fields]).reshape(-1, len(rows))

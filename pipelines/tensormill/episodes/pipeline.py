@@ -99,7 +99,6 @@ class Episodes(Pipeline):
         return {
             "channel_names": channel_names(self._spec),
             "classes": list(self._spec.classes),
-            "group": "episode_id",
             "hz": str(windowing.hz),
             "window_points": windowing.window_points,
             "stride_points": windowing.stride_points,

@@ -74,6 +74,10 @@ def with_windows(spec: Spec, **overrides: Any) -> Spec:
     return replace(spec, windowing=_windowing(Section("tensor_windows", values, _SPEC_KEYS)))
 
 
+def format_of(file: str) -> str:
+    return _FORMATS.get(Path(file).suffix.lower(), "csv")
+
+
 def _windowing(section: Section) -> Windowing:
     hz = section.number("hz", NS_PER_S)
 
@@ -112,7 +116,7 @@ def _table(section: Section, name: str, *, needs_file: bool) -> Stream:
         time=section.text("time"),
         unit=section.choice("unit", ("ns", "us", "ms", "s", "iso")),
         file=file and file.removeprefix("./"),
-        format=section.choice("format", ("jsonl", "csv", "parquet"), _FORMATS.get(Path(file or "").suffix, "csv")),
+        format=section.choice("format", ("jsonl", "csv", "parquet"), format_of(file or "")),
         delimiter=dialect.delimiter or ",",
         date=section.optional_text("date"),
         dialect=replace(dialect, delimiter=None),

@@ -1,4 +1,4 @@
-"""Stamps as int64 ns. Each function takes Arrow text and returns the stamps, [rows], and which of them are good."""
+"""Stamps as int64 ns. Each function returns the stamps, [rows], and which of them are good."""
 
 from typing import Any, TypeAlias
 
@@ -20,8 +20,15 @@ _INTEGER = r"^-?\d+$"
 
 
 def stamps_of(text: Any, unit: str) -> Stamps:
-    """For a numeric unit, each cell is a plain number or null."""
-    return _from_iso(text) if unit == "iso" else _from_numbers(text, NS_PER_UNIT[unit])
+    """Of Arrow text. For a numeric unit, each cell is a plain number or null."""
+    return _from_iso(text) if unit == "iso" else _from_numbers(text, unit)
+
+
+def stamps_of_counts(counts: NDArray[np.int64], unit: str) -> Stamps:
+    most = 2**63 // NS_PER_UNIT[unit]
+    return counts * NS_PER_UNIT[unit], np.ones(len(counts), bool) if unit == "ns" else (-most <= counts) & (
+        counts <= most
+    )
 
 
 def _from_iso(text: Any) -> Stamps:
@@ -32,15 +39,21 @@ def _from_iso(text: Any) -> Stamps:
     return cells.values, cells.present
 
 
-def _from_numbers(text: Any, unit_ns: int) -> Stamps:
-    """Integers never pass through a float. Other numbers are split, so that only their fraction is rounded."""
+def _from_numbers(text: Any, unit: str) -> Stamps:
     try:
         text[:1].cast(pa.int64())  # a cast that fails still tries every cell
         counts = text.cast(pa.int64())
-        whole, good = counts.fill_null(0).to_numpy(), mask_of(counts.is_valid())
-        return _in_ns(whole, np.zeros(len(text), np.int64), good, unit_ns)
     except pa.ArrowInvalid:
-        numbers = text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        return _from_fractions(text, NS_PER_UNIT[unit])
+    if not counts.null_count:
+        return stamps_of_counts(counts.to_numpy(), unit)
+    t_ns, good = stamps_of_counts(counts.fill_null(0).to_numpy(), unit)
+    return t_ns, good & mask_of(counts.is_valid())
+
+
+def _from_fractions(text: Any, unit_ns: int) -> Stamps:
+    """A number is split, so that only its fraction is rounded. Integers that a float cannot hold are read again."""
+    numbers = text.cast(pa.float64()).to_numpy(zero_copy_only=False)
     good = (numbers >= -(2.0**63)) & (numbers < 2.0**63)
     numbers = np.where(good, numbers, 0)
     floors = np.floor(numbers)
@@ -50,10 +63,5 @@ def _from_numbers(text: Any, unit_ns: int) -> Stamps:
         count = int(digits) if len(digits := text[row].as_py()) < 100 else 2**63
         good[row] = -(2**63) <= count < 2**63
         whole[row] = count if good[row] else 0
-    return _in_ns(whole, extra_ns, good, unit_ns)
-
-
-def _in_ns(whole: NDArray[np.int64], extra_ns: NDArray[np.int64], good: NDArray[np.bool_], unit_ns: int) -> Stamps:
-    """whole * unit_ns + extra_ns. Where that wraps round, it lands far from the same product in floats."""
     t_ns = whole * unit_ns + extra_ns
-    return t_ns, good & (np.abs(whole * float(unit_ns) - t_ns) < 2.0**62)
+    return t_ns, good & (np.abs(whole * float(unit_ns) - t_ns) < 2.0**62)  # one that wrapped round is far from that

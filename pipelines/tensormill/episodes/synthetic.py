@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 _HOSTS, _DURATION_S, _HZ, _PHASE_S = 3, 120, 10, 20
 _CLASSES = ("idle", "compute", "transfer")
 _TYPICAL = np.array([[5, 200, 2, 2e3], [90, 420, 8, 6e3], [25, 260, 4, 9e5]])
-"""[classes, 4]: CPU ticks a second, memory in MB, threads, and bytes received a second."""
+"""[classes, 4]: CPU ticks a second, memory in MB, tasks, and bytes received a second."""
 
 _SPEC = {
     "format": "channels/1",
@@ -32,7 +32,7 @@ _SPEC = {
     "channels": [
         {"name": "cpu_per_s", "stream": "proc", "field": "cpu.ticks", "kind": "counter", "max_gap_s": 0.5},
         {"name": "rss_mb", "stream": "proc", "field": "rss_mb", "kind": "gauge", "interp": "linear", "max_gap_s": 0.5},
-        {"name": "threads", "stream": "proc", "field": "threads", "kind": "gauge", "interp": "mean"},
+        {"name": "tasks", "stream": "proc", "field": "tasks", "kind": "gauge", "interp": "previous", "max_gap_s": 1},
         {"name": "rx_per_s", "stream": "net", "field": "rx_bytes", "kind": "counter", "max_gap_s": 1.5},
     ],
 }
@@ -76,7 +76,7 @@ def _record(rng: np.random.Generator, number: int) -> dict[str, str]:
     net = _rows(t_ns[::_HZ] / 1e9, received[::_HZ])
     changes = enumerate(phases.tolist())
     return {
-        "proc.jsonl": _lines({"t_ns": t, "cpu": {"ticks": c}, "rss_mb": m, "threads": n} for t, c, m, n in proc),
+        "proc.jsonl": _lines({"t_ns": t, "cpu": {"ticks": c}, "rss_mb": m, "tasks": n} for t, c, m, n in proc),
         "net.csv": "t,rx_bytes\n" + "".join(f"{t:.3f},{total}\n" for t, total in net),
         "labels.jsonl": _lines({"t_ns": t0_ns + i * _PHASE_S * 10**9, "phase": _CLASSES[c]} for i, c in changes),
     }

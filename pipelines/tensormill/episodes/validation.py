@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -29,7 +29,7 @@ ACCEPTED, DEGRADED, REJECTED = STATUSES = ("accepted", "degraded", "rejected")
 
 _NAME = "validation.parquet"
 _SCHEMA = pa.schema([*((name, pa.string()) for name in (*STRINGS, "status")), ("reasons", pa.list_(pa.string()))])
-_GROUP_ROWS, _REASONS_SHOWN = 65_536, 8
+_GROUP_ROWS, _NAMES_SHOWN = 65_536, 12
 
 
 class Listed(NamedTuple):
@@ -97,19 +97,26 @@ def _verdicts(stored: StoredDataset) -> Iterator[dict[str, Any]]:
 
 
 def _report(stored: StoredDataset, folder: Path, work: Work) -> None:
-    """Log the commonest reasons. Rejections and misread columns come first, as they must not be overlooked."""
+    """Log each kind of reason: how many episodes have it, which streams or columns it names, and an example."""
     counts: Counter[tuple[str, str]] = Counter()
+    names: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     examples: dict[tuple[str, str], str] = {}
     for row in _verdicts(stored):
-        for reason in row["reasons"]:
-            counts[row["status"], reason] += 1
-            examples.setdefault((row["status"], reason), row["example"])
-    ranked = sorted(counts, key=lambda key: (key[0] != REJECTED and "_column:" not in key[1], -counts[key], key))
-    lines = [f"  {counts[key]:,} {key[0]}, {key[1]} ({examples[key]:.300})" for key in ranked[:_REASONS_SHOWN]]
-    if len(ranked) > _REASONS_SHOWN:
-        lines.append(f"  and {len(ranked) - _REASONS_SHOWN:,} more reasons")
-    if lines:
-        logging.getLogger("tensormill").warning(harmless("\n".join(["Not all episodes are accepted:", *lines])))
+        reasons = [reason.partition(":") for reason in row["reasons"]]
+        counts.update({(row["status"], rule) for rule, _, _ in reasons})
+        for rule, _, name in reasons:
+            names[row["status"], rule].update([name] if name else [])
+            examples.setdefault((row["status"], rule), row["example"])
+    lines = ["Not all episodes are accepted:"]
+    for kind, count in sorted(counts.items()):
+        shown = [name for name, _ in names[kind].most_common(_NAMES_SHOWN)] + ["..."] * (
+            len(names[kind]) > _NAMES_SHOWN
+        )
+        lines.append(
+            f"  {count:,} {kind[0]} for {kind[1]}{':' * bool(shown)}{', '.join(shown)} ({examples[kind]:.300})"
+        )
+    if counts:
+        logging.getLogger("tensormill").warning("%s", harmless("\n".join(lines)))
 
 
 VALIDATION = Export(_write, (_NAME,), always=True)

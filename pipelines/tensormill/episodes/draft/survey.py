@@ -1,0 +1,127 @@
+"""What a stream's tables hold, summed over the episodes that were read."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tensormill.episodes.any_table import containers, label_text, number_cells, stamp_cells
+from tensormill.episodes.draft.clock import guess_clock
+from tensormill.episodes.labels import meaning_of
+from tensormill.episodes.spec import Stream
+from tensormill.episodes.windows import NS_PER_S
+from tensormill.tables.reader import Chunk
+
+FEW_LEVELS = 16
+_LONGEST_LIST = 64
+
+
+@dataclass
+class FieldSurvey:
+    """`episodes` are the numbers of those with a sample. `levels` stops growing once there are more than a few."""
+
+    episodes: set[int] = field(default_factory=set)
+    samples: int = 0
+    unreadable: int = 0
+    rises: int = 0
+    falls: int = 0
+    steps_of_one: int = 0
+    whole: bool = True
+    levels: set[float] = field(default_factory=set)
+    gaps_s: list[float] = field(default_factory=list)
+
+    def add(self, episode: int, t_ns: NDArray[np.int64], values: NDArray[np.float64]) -> None:
+        t_ns, values = t_ns[np.isfinite(values)], values[np.isfinite(values)]
+        if len(values):
+            steps = np.diff(values)
+            self.episodes.add(episode)
+            self.samples += len(values)
+            self.rises += int(np.count_nonzero(steps > 0))
+            self.falls += int(np.count_nonzero(steps < 0))
+            self.steps_of_one += int(np.count_nonzero(steps == 1))
+            self.whole &= bool((values == np.floor(values)).all())
+            self.levels.update(np.unique(values)[: FEW_LEVELS + 1].tolist() if len(self.levels) <= FEW_LEVELS else ())
+            self.gaps_s += _usual_step_s(t_ns)
+
+
+@dataclass
+class StreamSurvey:
+    """`labels` counts rows by their label's meaning, and `spellings` has the first way in which each was written."""
+
+    name: str
+    clock: Stream | None = None
+    clock_grounds: str = ""
+    delimiter: str | None = None
+    files: Counter[str | None] = field(default_factory=Counter)
+    episodes: set[int] = field(default_factory=set)
+    steps_s: list[float] = field(default_factory=list)
+    durations_s: list[float] = field(default_factory=list)
+    fields: defaultdict[str, FieldSurvey] = field(default_factory=lambda: defaultdict(FieldSurvey))
+    label: str | None = None
+    labelled: set[int] = field(default_factory=set)
+    labels: Counter[str | Decimal | None] = field(default_factory=Counter)
+    spellings: dict[str | Decimal | None, str] = field(default_factory=dict)
+
+    def add(self, episode: int, file: str | None, chunk: Chunk, label: str | None) -> None:
+        """Raises `Refused` if the table has no time, or is ambiguous."""
+        if self.clock is None:
+            (self.clock, self.clock_grounds), self.delimiter = (
+                guess_clock(chunk, self.name),
+                chunk.table.content.delimiter,
+            )
+        clocks = [chunk.table.require(column) for column in (self.clock.time, self.clock.date) if column]
+        stamps = stamp_cells(chunk, self.clock)
+        rows = np.flatnonzero(stamps.present)
+        rows = rows[np.argsort(stamps.values[rows], kind="stable")]
+        t_ns, label = stamps.values[rows], label and chunk.table.find(label)
+        names = [name for c in chunk.table.columns if c not in (*clocks, label) for name in _fields_in(chunk, c)]
+        for name, cells in [(name, number_cells(chunk, name)) for name in names]:
+            survey = self.fields[self._known_as(name, chunk)]
+            survey.unreadable += int(cells.unreadable.sum())
+            survey.add(episode, t_ns, cells.values[rows])
+        self.files[file] += 1
+        self.episodes.add(episode)
+        self.steps_s += _usual_step_s(t_ns)
+        self.durations_s += [(int(t_ns[-1]) - int(t_ns[0])) / NS_PER_S] if len(t_ns) else []
+        if label:
+            self._add_labels(episode, label, label_text(chunk, label))
+
+    def _known_as(self, name: str, chunk: Chunk) -> str:
+        """Another file may have spelled the column in other letter case."""
+        if name in self.fields:
+            return name
+        return next((known for known in self.fields if chunk.table.find(known) == name), name)
+
+    def _add_labels(self, episode: int, column: str, text: Any) -> None:
+        self.label = self.label or column
+        self.labelled.add(episode)
+        for entry in text.fill_null("").value_counts().to_pylist():
+            self.labels[meaning := meaning_of(entry["values"])] += entry["counts"]
+            self.spellings.setdefault(meaning, entry["values"])
+
+
+def _usual_step_s(t_ns: NDArray[np.int64]) -> list[float]:
+    """The median step between different stamps, if there is one."""
+    steps_s = np.diff(np.unique(t_ns)).astype(np.uint64) / NS_PER_S
+    return [float(np.median(steps_s))] if len(steps_s) else []
+
+
+def _fields_in(chunk: Chunk, column: str) -> Iterator[str]:
+    """The column, or the dotted paths inside it if it holds lists or structs."""
+    first = chunk.raw(column).drop_null()[:1]
+    nested = pa.types.is_nested(first.type) or str(*first.to_pylist()).startswith("[")
+    values = containers(chunk, column) if nested and chunk.table.content.delimiter is None else []
+    return _paths(column, next((value for value in values if value), None))
+
+
+def _paths(path: str, value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value[:_LONGEST_LIST]):
+            yield from _paths(f"{path}.{key}", inner)
+    else:
+        yield path
