@@ -90,8 +90,8 @@ class Batch:
     stale: frozenset[str] = frozenset()
     kept: "Rows | None" = None
     timeout_s: float | None = None
-    on_begin: Callable[[int, int], None] = lambda start, stop: None
-    on_rest: Callable[[], None] = lambda: None
+    _on_begin: Callable[[int, int], None] = field(default_factory=lambda: lambda start, stop: None, init=False)
+    _on_rest: Callable[[], None] = field(default_factory=lambda: lambda: None, init=False)
 
     def __len__(self) -> int:
         return len(self.items)
@@ -104,12 +104,12 @@ class Batch:
 
         Returns the `time.monotonic()` at which that limit ends, for code that can enforce it more gently.
         """
-        self.on_begin(*((0, len(self)) if place is None else (place, place + 1)))
+        self._on_begin(*((0, len(self)) if place is None else (place, place + 1)))
         return None if self.timeout_s is None else time.monotonic() + self.timeout_s
 
     def rest(self) -> None:
         """Say that what follows until `begin`, such as restarting an engine, has no time limit and is no item's."""
-        self.on_rest()
+        self._on_rest()
 
 
 @dataclass(frozen=True)

@@ -185,8 +185,8 @@ class _Run:
     def _batch(self, start: int, stop: int) -> Batch:
         items, base = [self._item(place) for place in range(start, stop)], self.task.start + start
         batch = Batch(items, self.job.stages, None, self.job.timeout_s)
-        batch.on_rest = self.watch.rest
-        batch.on_begin = lambda first, last: self.watch.begin(base + first, base + last)
+        batch._on_begin = lambda first, last: self.watch.begin(base + first, base + last)
+        batch._on_rest = self.watch.rest
         if self.job.earlier is not None:
             batch.kept = self.job.earlier.read(items[0].value[0], items[-1].value[1])
         if self._actions[start] == RESTAGE:
