@@ -84,6 +84,10 @@ def test_an_absent_or_misread_column_is_refused_by_name(rows, content, message):
         rows(content)
 
 
+def test_a_spreadsheets_row_of_totals_does_not_pass_as_a_sample(rows):
+    assert rows("run,x,y\na,1,0.25\nb,1,0.5\nTotal,2,0.75\n")[2] == "t.csv, line 4: a row of totals is no sample"
+
+
 def test_inputs_that_differ_only_in_case_are_not_mixed_up(rows):
     radii = {"in": [Parameter("r", 0.0, 9.0, "in"), Parameter("R", 0.0, 9.0, "in")]}
     assert rows("R,r\n2,1\n", radii) == [[1, 2]]

@@ -79,7 +79,9 @@ def process(tmp_path):
         pipeline.check()
         pipeline.setup()
         try:
-            return pipeline.process_batch(Batch(list(pipeline.items()), frozenset({"generator out"}), timeout_s=60))
+            return pipeline.process_batch(
+                Batch(list(pipeline.items()), frozenset(stage.name for stage in pipeline.stages()), timeout_s=60)
+            )
         finally:
             pipeline.teardown()
 

@@ -54,6 +54,7 @@ def test_a_line_keeps_its_role_its_weight_as_a_target_and_other_headers(read):
         CLEAN.replace(";", "\t"),
         CLEAN.replace(".", ","),
         CLEAN.replace("\n", "\r\n\r\n"),
+        CLEAN.replace("ä", "a\u0308"),
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
         CLEAN.encode("cp1252"),

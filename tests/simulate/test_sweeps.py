@@ -158,8 +158,10 @@ def test_a_batch_that_turns_out_slow_is_cut_short(plain, simulate, tmp_path, mon
     pipeline = Simulate(parameters=tmp_path / "parameters.csv", generators=plain, num_samples=50)
     pipeline.check()
     pipeline.setup()
-    monkeypatch.setattr(running, "_BATCH_S", -1)
-    result = pipeline.process_batch(Batch([Item(str(n)) for n in range(7, 50)], frozenset({"generator out"})))
+    monkeypatch.setattr(running, "_LONGEST_S", -1)
+    result = pipeline.process_batch(
+        Batch([Item(str(n)) for n in range(7, 50)], frozenset(stage.name for stage in pipeline.stages()))
+    )
     assert (result.done, result.values["sample_idx"].tolist()) == (1, [7])
 
 
@@ -177,6 +179,16 @@ def test_a_batch_generator_equals_a_per_sample_one_and_its_error_costs_one_sampl
     digest = simulate(alone, num_samples=400, out_dir=tmp_path / "alone").digest
     assert simulate(together, num_samples=400).digest == digest
     assert list(failed()) == [150]
+
+
+def test_a_batch_size_is_reached_however_slow_each_call_is(simulate, tmp_path):
+    @generator("out", "in", per="batch", batch_size=10)
+    def out(samples):
+        time.sleep(0.25)
+        return np.full((len(samples.index), 2), len(samples.index))
+
+    simulate(out, num_samples=40)
+    assert columns(tmp_path)["sum"].max() == 10
 
 
 def test_a_transposed_batch_never_passes(simulate):

@@ -28,6 +28,7 @@ class Generator:
     dataset: str
     depends: tuple[str, ...]
     per: Per = "sample"
+    batch_size: int | None = None
     engine: Engine | None = None
     files: tuple[Path, ...] = ()
 
@@ -40,24 +41,28 @@ def generator(
     depends: str | Sequence[str] = (),
     *,
     per: Per = "sample",
+    batch_size: int | None = None,
     engine: Engine | None = None,
     files: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = (),
 ) -> Callable[[F], F]:
     """Declare that a function computes a dataset from those that it `depends` on. It stays a plain function.
 
     It takes a `Sample` and returns one row; or, `per` batch or dataset, takes `Samples` and returns a row for each.
+    Batches are kept brief, unless a `batch_size` asks for that many samples, as when each call has a fixed cost.
     """
     if not isinstance(dataset, str):
         raise Refused('name the dataset that the generator makes, as in @generator("outputs", depends=["inputs"]).')
     if per not in typing.get_args(Per):
         raise Refused(f'per cannot be "{per}"; {nearest(str(per), typing.get_args(Per))}')
+    if batch_size is not None and not (per == "batch" and isinstance(batch_size, int) and batch_size > 0):
+        raise Refused(f'batch_size cannot be {batch_size!r} here. Give a whole number above 0, with per="batch".')
     if not isinstance(engine, Engine | None):
         raise Refused(f"engine cannot be {engine!r}. Give Octave(...), Matlab(...), Program(...) or Command(...).")
     needed = tuple(dict.fromkeys([depends] if isinstance(depends, str) else depends))
     paths = tuple(map(Path, [files] if isinstance(files, str | os.PathLike) else files))
 
     def declare(function: F) -> F:
-        setattr(function, _MARK, (dataset, needed, per, engine, paths))
+        setattr(function, _MARK, (dataset, needed, per, batch_size, engine, paths))
         return function
 
     return declare

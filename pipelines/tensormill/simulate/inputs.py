@@ -15,6 +15,7 @@ from tensormill.tables.names import folded
 from tensormill.tables.reader import Chunk, Table, open_table
 
 _log = logging.getLogger("tensormill")
+_TOTALS = ("total", "totals", "grandtotal", "sum")
 
 
 class InputTable:
@@ -22,6 +23,7 @@ class InputTable:
 
     def __init__(self, path: Path, dialect: Dialect, datasets: Mapping[str, Sequence[Parameter]]) -> None:
         self._path, self._dialect = path, dialect
+        self._warned_of: set[str] = set()
         wanted = [parameter for parameters in datasets.values() for parameter in parameters]
         self._expected = [parameter.name for parameter in wanted]
         table = self._open()
@@ -38,15 +40,12 @@ class InputTable:
 
     def rows(self) -> Iterator[bytes | str]:
         """Each row's values as little-endian float64, or the reason why it has none."""
-        outside: dict[str, str] = {}
         for number, chunk in enumerate(self._open().chunks()):
             bad = ((line, f"{self._path.name}, line {line}: {reason}") for line, reason in chunk.bad)
             if number == 0:
                 self._refuse_misread(chunk)
-            good = zip(chunk.lines.tolist(), self._rows_of(chunk, outside), strict=True)
+            good = zip(chunk.lines.tolist(), self._rows_of(chunk), strict=True)
             yield from (row for _, row in heapq.merge(good, bad, key=lambda pair: pair[0]))
-        for complaint in outside.values():
-            _log.warning("%s It is used as it stands.", complaint)
 
     def _open(self) -> Table:
         return open_table(self._path, self._dialect, expect=self._expected)
@@ -73,10 +72,11 @@ class InputTable:
             if len(chunk) and cells.blank.all():
                 raise Refused(f'{chunk.table.name}: the column "{column}" is empty. Fill it in.')
 
-    def _rows_of(self, chunk: Chunk, outside: dict[str, str]) -> list[bytes | str]:
-        """`outside` gains a complaint for each parameter's first value beyond its bounds."""
+    def _rows_of(self, chunk: Chunk) -> list[bytes | str]:
         values = np.empty((len(chunk), len(self.parameters)), "<f8")
         problems: dict[int, str] = {}
+        if len(chunk) and folded(chunk.text(chunk.table.columns[0])[-1].as_py() or "").rstrip(":") in _TOTALS:
+            problems[len(chunk) - 1] = f"{self._path.name}, line {chunk.lines[-1]}: a row of totals is no sample"
         for place, parameter in enumerate(self.parameters):
             column = self._columns[parameter.name]
             values[:, place] = numbers = chunk.numbers(column).values
@@ -85,7 +85,10 @@ class InputTable:
                 where = f'{self._path.name}, line {chunk.lines[row]}, column "{column}"'
                 problems.setdefault(row, f'{where}: "{text[row].as_py():.60}" is not a finite number')
             beyond = finite & ((numbers < parameter.min) | (numbers > parameter.max))
-            if beyond.any() and parameter.min < parameter.max:
+            if beyond.any() and parameter.min < parameter.max and column not in self._warned_of:
+                self._warned_of.add(column)
                 row, bounds = int(beyond.argmax()), f"{parameter.min} to {parameter.max}"
-                outside.setdefault(column, f"{chunk.place(row, column)}: {numbers[row]} is outside {bounds}.")
+                _log.warning(
+                    "%s: %s is outside %s, and is used all the same.", chunk.place(row, column), numbers[row], bounds
+                )
         return [problems.get(row) or one.tobytes() for row, one in enumerate(values)]

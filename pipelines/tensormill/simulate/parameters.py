@@ -5,6 +5,7 @@ import logging
 import math
 import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -113,10 +114,10 @@ class _Lines:
         roles = {network: self._choice(row, column, ROLES) for network, column in header.roles.items()}
         shaped = self._shaped is not None and self._shaped[row]
         return Parameter(
-            name=self._text[known["name"]][row].strip(),
+            name=self._name(row, known["name"]),
             min=self._number(row, known["min"]),
             max=self._number(row, known["max"]),
-            dataset=self._text[known["domain"]][row].strip(),
+            dataset=self._name(row, known["domain"]),
             distribution=self._choice(row, known["distribution"], DISTRIBUTIONS) if shaped else "uniform",
             steps=self._steps(row),
             roles=roles,
@@ -124,6 +125,10 @@ class _Lines:
             attributes={column: self._text[column][row] for column in header.others},
             line=int(self._chunk.lines[row]),
         )
+
+    def _name(self, row: int, column: str) -> str:
+        """With its accents composed, as they are where a generator's source spells it."""
+        return unicodedata.normalize("NFC", self._text[column][row].strip())
 
     def _choice(self, row: int, column: str, choices: Sequence[str]) -> str:
         cell = self._text[column][row]

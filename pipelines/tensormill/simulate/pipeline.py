@@ -18,7 +18,7 @@ from tensormill.simulate.plan import Plan, make_plan
 from tensormill.simulate.running import BatchRun
 from tensormill.simulate.samples import Scope
 from tensormill.simulate.settings import SimulateSettings
-from tensormill.simulate.stages import stage_name, stages_up_to
+from tensormill.simulate.stages import DESIGN, stage_name, stages_up_to
 
 if TYPE_CHECKING:
     from tensormill.dataset.stored import StoredDataset
@@ -45,7 +45,8 @@ class Simulate(Pipeline):
             self._plan = make_plan(self.settings)
             self._round = len(self._plan.rounds) - 1
         self._number, self._this = self._round, self._plan.rounds[self._round]
-        self.batch_size = min(_BATCH_SAMPLES, _BATCH_VALUES // len(self._plan.parameters))
+        self.batch_step = max((one.batch_size or 1 for one in self._this.each), default=1)
+        self.batch_size = max(self.batch_step, min(_BATCH_SAMPLES, _BATCH_VALUES // len(self._plan.parameters)))
         self.most_workers = self.settings.max_engines if any(one.engine for one in self._this.each) else None
 
     def items(self) -> Iterator[Item]:
@@ -60,10 +61,9 @@ class Simulate(Pipeline):
 
     def info(self) -> dict[str, Any]:
         plan = self._plan
-        inputs = {parameter.dataset for parameter in (*plan.design.parameters, *plan.read)}
         return {
             "datasets": {name: [one.name for one in columns] for name, columns in plan.datasets.items()},
-            "inputs": [name for name in plan.datasets if name in inputs],
+            "inputs": list(dict.fromkeys(one.dataset for one in plan.inputs)),
             "parameters": [{k: v for k, v in asdict(one).items() if k != "line"} for one in plan.parameters],
             "group": DRAW_COLUMN if plan.has_groups else None,
         }
@@ -88,13 +88,14 @@ class Simulate(Pipeline):
         self._runners: dict[Engine, Runner] = {}
         self._scopes = []
         for generator in self._this.each:
-            engine = generator.engine
-            runner = engine and self._runners.setdefault(engine, engine.runner(self._start_options()))
+            runner = None
+            if engine := generator.engine:
+                runner = self._runners.setdefault(engine, engine.runner(self._start_options()))
             self._scopes.append(Scope(generator, self._plan.datasets, self._plan.seed, runner))
 
     def process_batch(self, batch: Batch) -> Columns:
         with timed("inputs"):
-            run = self._resumed(batch) if self._number else self._started(batch)
+            run = self._started(batch) if DESIGN in batch.stale and not self._number else self._resumed(batch)
         for scope in self._scopes:
             stage = stage_name(scope.generator.dataset)
             if stage in batch.stale:
@@ -147,8 +148,11 @@ class Simulate(Pipeline):
         return run
 
     def _resumed(self, batch: Batch) -> BatchRun:
-        """With all that the round before made, of which the whole-dataset generators' share is not checked yet."""
+        """With the stored inputs, or all that the round before made. Its whole-dataset results are checked here."""
         run, datasets, before = BatchRun(batch), self._plan.datasets, self._number - 1
+        if not self._number:
+            run.values |= _kept(batch, [one.name for one in self._plan.inputs])
+            return run
         run.values |= _kept(batch, [one.name for name in self._plan.datasets_after(before) for one in datasets[name]])
         for generator in self._plan.rounds[before].whole:
             run.admit(generator.dataset, _kept(batch, [one.name for one in datasets[generator.dataset]]))

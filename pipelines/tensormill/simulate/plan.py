@@ -34,6 +34,12 @@ class Plan:
         return self.table.parameters if self.table else []
 
     @property
+    def inputs(self) -> list[Parameter]:
+        """The columns that no generator makes, in file order."""
+        names = {parameter.name for parameter in (*self.design.parameters, *self.read)}
+        return [parameter for parameter in self.parameters if parameter.name in names]
+
+    @property
     def has_groups(self) -> bool:
         """Whether neighbouring samples share a draw, so that a split must keep them together."""
         return self.design.grid_size > 1 and bool(self.design.random or self.read)

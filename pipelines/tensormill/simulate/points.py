@@ -76,7 +76,7 @@ def _shuffled(places: NDArray[np.uint64], keys: NDArray[np.uint64], *, count: in
     left, right = places >> half, places & mask
     for turn in range(_FEISTEL_ROUNDS):
         left, right = right, left ^ (mix(keys + (right | turn << 32)) & mask)
-    landed: NDArray[np.uint64] = left << half | right
+    landed = np.asarray(left << half | right, np.uint64)
     if (beyond := landed >= count).any():
         landed[beyond] = _shuffled(landed[beyond], keys[beyond], count=count)
     return landed

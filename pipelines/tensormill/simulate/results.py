@@ -67,4 +67,4 @@ def _real(result: Any) -> NDArray[Any]:
         raise WrongResult("wrong width: returned sequences of unequal length") from None
     if values.dtype.kind not in "fiub":
         raise WrongResult(f"returned {result!r:.80}, not real numbers")
-    return result.astype(float).filled(np.nan) if isinstance(result, np.ma.MaskedArray) else values
+    return np.where(result.mask, np.nan, values) if isinstance(result, np.ma.MaskedArray) else values

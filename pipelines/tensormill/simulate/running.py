@@ -15,7 +15,8 @@ from tensormill.simulate.points import Floats
 from tensormill.simulate.results import not_finite, row_of, rows_of
 from tensormill.simulate.samples import Sample, Samples, Scope
 
-_BATCH_S = 2.0
+_SHORTEST_S, _LONGEST_S = 1.0, 20.0
+"""How long one generator may go on with a batch."""
 
 
 class BatchRun:
@@ -29,7 +30,7 @@ class BatchRun:
         self.values: dict[str, Floats] = {}
         self.rejected: dict[int, BaseException] = {}
         self.done = len(batch)
-        self._batch, self._cut_at = batch, time.monotonic() + _BATCH_S
+        self._batch, self._began = batch, time.monotonic()
 
     @property
     def live(self) -> NDArray[np.int64]:
@@ -45,25 +46,30 @@ class BatchRun:
         outputs = np.full((len(self.numbers), len(scope.names)), np.nan)
         if scope.generator.per == "sample":
             self._one_by_one(scope, inputs, outputs)
-        elif len(live := self.live):
-            self._together(scope, live, inputs, outputs)
+        else:
+            live, size = self.live, scope.generator.batch_size or len(self.numbers)
+            for start in range(0, len(live), size):
+                self._together(scope, live[start : start + size], inputs, outputs)
         self.admit(scope.generator.dataset, dict(zip(scope.names, outputs.T, strict=True)))
 
     def admit(self, dataset: str, columns: Mapping[str, Floats]) -> None:
         """Add a dataset's values, and fail the samples for which one is not finite."""
         rows, live = np.stack(list(columns.values()), axis=1), self.live
-        for place in live[~np.isfinite(rows).all(axis=1)[live]].tolist():
+        for place in live[~np.isfinite(rows[live]).all(axis=1)].tolist():
             self._reject(place, dataset, not_finite(rows[place], list(columns)))
         self.values |= columns
 
     def _one_by_one(self, scope: Scope, inputs: Floats, outputs: Floats) -> None:
         function, numbers = scope.generator.function, self.numbers.tolist()
+        # A cut wastes what earlier generators did for the samples behind it, so it waits longer after more of that.
+        now = time.monotonic()
+        cut_at = now + min(_LONGEST_S, _SHORTEST_S + 10 * (now - self._began))
 
         def call(place: int) -> Any:
             return function(Sample(scope, inputs[place], numbers[place]))
 
         for turn, place in enumerate(self.live.tolist()):
-            if turn and time.monotonic() > self._cut_at:
+            if turn and time.monotonic() > cut_at:
                 self.done = place
                 break
             try:
@@ -72,7 +78,6 @@ class BatchRun:
                 raise
             except BaseException as error:
                 self._reject(place, scope.generator.dataset, error)
-        self._cut_at = time.monotonic() + _BATCH_S
 
     def _together(self, scope: Scope, places: NDArray[np.int64], inputs: Floats, outputs: Floats) -> None:
         """An error is traced to its samples by halving."""

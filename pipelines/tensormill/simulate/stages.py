@@ -22,7 +22,8 @@ def stage_name(dataset: str) -> str:
 
 def stages_up_to(round_number: int, plan: Plan, design: str, version: int) -> list[Stage]:
     """Those of earlier rounds have no fields here, but a change to them must still be asked for."""
-    stages = [Stage(DESIGN, _design_made_with(plan, design) | {"(version)": version})]
+    inputs = () if round_number else tuple(parameter.name for parameter in plan.inputs)
+    stages = [Stage(DESIGN, _design_made_with(plan, design) | {"(version)": version}, inputs)]
     made: set[str] = set()
     for number, passed in enumerate(plan.rounds[: round_number + 1]):
         for generator in passed.each if number == round_number else (*passed.each, *passed.whole):
@@ -48,18 +49,13 @@ def made_with(generator: Generator, plan: Plan) -> dict[str, Any]:
 def _design_made_with(plan: Plan, design: str) -> dict[str, Any]:
     """Roles, weights and attributes are left out: they change no value."""
     random = bool(plan.design.random)
-    read = [(parameter.dataset, parameter.name) for parameter in plan.read]
+    order = [(parameter.dataset, parameter.name) for parameter in plan.inputs]
     return {
         "seed": plan.seed if random else None,
         "design": design if random else None,
         _HYPERCUBE_SIZE: plan.num_samples if random and design == "lhs" else None,
-        "(a parameter)": _digest([_described(plan.design.parameters), read, _input_order(plan)]),
+        "(a parameter)": _digest([_described(plan.design.parameters), order]),
     }
-
-
-def _input_order(plan: Plan) -> list[str]:
-    inputs = {parameter.name for parameter in (*plan.design.parameters, *plan.read)}
-    return [parameter.name for parameter in plan.parameters if parameter.name in inputs]
 
 
 def _described(parameters: Sequence[Parameter]) -> list[tuple[Any, ...]]:

@@ -46,10 +46,10 @@ class Child:
         self.name = name
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115 (closed by `kill`)
         self._watchdog = Watchdog()
-        streams = {"stdin": subprocess.DEVNULL, "stdout": self._log, "stderr": self._log} | streams
+        usual: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": self._log, "stderr": self._log}
         try:
             self.process = subprocess.Popen(
-                command, env=_ONE_THREAD | dict(os.environ), process_group=self._watchdog.group, **streams
+                command, env=_ONE_THREAD | dict(os.environ), process_group=self._watchdog.group, **(usual | streams)
             )
         except OSError as error:
             self._watchdog.dismiss()

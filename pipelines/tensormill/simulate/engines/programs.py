@@ -1,7 +1,6 @@
 """Any command-line program: kept running and given a line a sample, or run afresh for each."""
 
 import os
-import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -26,7 +25,7 @@ class _CommandLine(Engine):
     def __init__(self, *words: str | os.PathLike[str], folder: Path = Path()) -> None:
         if not words or not all(isinstance(word, str | os.PathLike) for word in words):
             raise Refused(f'give a command a word at a time, as in {type(self).__name__}("./solver", "--fast").')
-        self.words, self.folder = tuple(map(os.fspath, words)), folder
+        self.words, self.folder = tuple(os.fspath(word) for word in words), folder
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self) and vars(other) == vars(self)
@@ -42,9 +41,8 @@ class _CommandLine(Engine):
         return type(self)(*self.words, folder=folder)
 
     def sources(self) -> Sequence[Path]:
-        """The words that name files. An installed program, like an installed library, is not compared."""
-        program = self.words[0]
-        installed = os.sep not in program or shutil.which(os.path.basename(program)) == program
+        """The words that name files. A program on the PATH, like an installed library, is not compared."""
+        installed = os.sep not in self.words[0]
         return [self.folder / word for word in self.words[installed:] if os.path.isfile(self.folder / word)]
 
     def made_with(self) -> list[str]:

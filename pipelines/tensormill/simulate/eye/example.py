@@ -12,6 +12,7 @@ from tensormill.simulate.points import Floats
 from tensormill.simulate.samples import Sample
 
 _OUTPUTS = {f"AberrationZ{place + 1}": place for place in range(len(TERMS))}
+_MODELLED = {"eye": list(INPUTS), "aberration": list(_OUTPUTS)}
 
 
 @generator("aberration", depends="eye")
@@ -22,7 +23,7 @@ def aberration(sample: Sample) -> Floats:
 def check_columns(parameters: Sequence[Parameter]) -> None:
     """A column that the model would ignore must not look as if it had an effect."""
     for parameter in parameters:
-        known = {"eye": INPUTS, "aberration": _OUTPUTS}.get(parameter.dataset)
+        known = _MODELLED.get(parameter.dataset)
         if known is not None and parameter.name not in known:
             raise Refused(
                 f'--parameters, line {parameter.line}: the eye example does not model "{parameter.name}". '
