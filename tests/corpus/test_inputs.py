@@ -120,8 +120,24 @@ def test_a_file_without_text_is_refused_with_the_nearest_column(tmp_path, name, 
 
 
 def test_a_column_of_unreadable_years_is_reported_by_name(tmp_path, caplog):
+    caplog.set_level("WARNING")
     read(made.write_jsonl(tmp_path / "a.jsonl", [{"text": "α", "taq": "350 BC"}]))
-    assert 'a.jsonl: column "taq" is mostly not years' in caplog.text
+    assert "a.jsonl, line 1, column \"taq\": '350 BC' is not a year" in caplog.text
+
+
+def test_a_file_with_no_records_is_reported(tmp_path, caplog):
+    caplog.set_level("WARNING")
+    assert listed(made.write_jsonl(tmp_path / "a.jsonl", []))[1] == []
+    assert "a.jsonl has no records" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("year", "century"), [("−450", 3), ("-450.0", 3), ('"-1,200.0"', 0), ("-1 200", 0), ("-0", 15), ("12.5", 15)]
+)
+def test_a_spreadsheets_years_and_a_decomposed_region_are_understood(tmp_path, year, century):
+    table = f'text,tpq,region\nα,{year},"Egypt, Nubia and Cyrenai\u0308ca"\n'
+    (tmp_path / "a.csv").write_text(table, encoding="utf-8")
+    assert read(tmp_path)[0][0][3:5] == (5, century)
 
 
 def test_records_with_one_id_or_none_get_keys_of_their_own(tmp_path):

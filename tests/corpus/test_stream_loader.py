@@ -148,10 +148,8 @@ def test_the_holdout_stays_put_when_records_are_added(shards):
 def test_held_out_text_is_cut_from_every_record_that_repeats_it(shards, monkeypatch):
     monkeypatch.setattr(holdout, "_WINDOW_LETTERS", 1000)
     records = made.records(60, words=(2, 30))
-    quoting = EPIC | {
-        "text": " ".join(f"{one['text']} {made.text(random.Random(n), 20)}" for n, one in enumerate(records))
-    }
-    quoting["id"] = "quotes"
+    quotes = (f"{one['text']} {made.text(random.Random(100 + n), 20)}" for n, one in enumerate(records))
+    quoting = EPIC | {"id": "quotes", "text": " ".join(quotes)}
     copies = [record | {"id": f"copy of {record['id']}", "tier": "bronze"} for record in records]
     tree = shards([*records, quoting, *copies])
     loader = StreamLoader(stable_cfg(tree), 4, holdout=0.1)

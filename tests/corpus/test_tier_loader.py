@@ -96,6 +96,7 @@ def test_bad_arguments_are_refused(shards, settings, ranks, message):
 
 
 def test_a_tier_that_a_rank_loses_is_reported(shards, caplog):
+    caplog.set_level("WARNING")
     assert list(MultiTierLoader(stable_cfg(shards(made.records())), 9, 10).eligible) == ["silver"]
     assert '"bronze" has no rows left' in caplog.text
 

@@ -76,9 +76,9 @@ STAGE = Combiner("duplicates", {"dup_frac": Field("float32")}, duplicate_shares,
 
 def _spill_runs(stored: StoredDataset, folder: Path, bits: int, window: Window) -> tuple[_Spill, _Spill]:
     """The distinct hashes with their first places, by bucket; and each repeat's first place with its own."""
-    places, hashes = window.runs(stored.sequence("chars").values("chars", window.start, window.stop))
+    unsorted, hashes = window.runs(stored.sequence("chars").values("chars", window.start, window.stop))
     grouped = group_equal(hashes)
-    places = places.astype(np.uint32).take(grouped.order)
+    places = unsorted.astype(np.uint32).take(grouped.order)
     distinct = np.ones(len(places), bool)
     distinct[grouped.repeats] = False
     hashes = grouped.hashes[distinct]

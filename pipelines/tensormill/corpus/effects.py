@@ -58,7 +58,8 @@ class Effects:
         self._punct = {sign: value for value, signs in enumerate(alphabet.punct, start=1) for sign in signs}
 
     def learn(self, point: int) -> None:
-        first, *rest = spelling = self.alphabet.spelled_out(chr(point))
+        spelling = self.alphabet.spelled_out(chr(point))
+        first, rest = spelling[0], spelling[1:]
         marks = sum({self._marks.get(mark, 0) for mark in rest})
         kind, punct = self._kind(first), self._punct.get(first, 0)
         if first in self._letters and self._marks.keys() >= set(rest) and not self.conflicts[marks]:

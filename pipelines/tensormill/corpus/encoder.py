@@ -139,7 +139,7 @@ def _encode_group(scan: _Scan, effects: Effects, min_share: float) -> Encoded:
 
 def _planes_of(letters: NDArray[np.uint32]) -> dict[str, Plane]:
     chars, dia, cap = ((letters >> shift).astype(np.uint8) for shift in (CHAR_AT, DIA_AT, CAP_AT))
-    boundary = letters.astype(np.uint8) & WORD
+    boundary = letters.astype(np.uint8) & np.uint8(WORD)
     return {"chars": chars, "boundary": boundary, "dia": dia, "cap": cap, "punct": np.zeros_like(chars)}
 
 

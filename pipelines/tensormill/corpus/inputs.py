@@ -12,19 +12,20 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 from tensormill.core.contract import Item
 from tensormill.core.inputs import find_files
 from tensormill.corpus.metadata import YEAR
-from tensormill.corpus.records import NO_TEXT, Record
+from tensormill.corpus.records import NO_TEXT, YEARS, Record
 from tensormill.corpus.sources import JsonLines, OtherTable, Source
 from tensormill.errors import Refused
 from tensormill.tables.dialect import Dialect
 from tensormill.tables.formats import BadRow
 from tensormill.tables.lines import read_line_blocks
-from tensormill.text import printable
+from tensormill.text import harmless, printable
 
 TEXT, XML, JSON_LINES, TABLE = "text", "xml", "json lines", "table"
 _FORMATS = {".txt": TEXT, ".xml": XML, ".tei": XML, ".jsonl": JSON_LINES, ".ndjson": JSON_LINES}
 _FORMATS |= dict.fromkeys((".csv", ".tsv", ".parquet"), TABLE)
 _PACKINGS = (".gz", ".zst", ".zstd")
 _SUFFIXES = tuple(suffix + packing for packing in ("", *_PACKINGS) for suffix in _FORMATS)
+_log = logging.getLogger("tensormill")
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +72,9 @@ def list_records(inputs: Iterable[Input], sources: list[Source], dialect: Dialec
         sources.append(source := file.source(dialect))
         for record in _reviewed(source):
             if isinstance(record, BadRow):
-                yield Item(keys.unique(f"{file.name}:{record.line}"), f"{file.name}, line {record.line}: {record[1]}")
+                yield Item(
+                    keys.unique(f"{file.name}:{record.line}"), f"{file.name}, line {record.line}: {record.reason}"
+                )
             else:
                 key = record.id or "text-" + xxh3_64_hexdigest(record.text.encode(errors="surrogatepass"))
                 yield Item(keys.unique(key), (len(sources) - 1, record.line), (), record.version)
@@ -93,25 +96,27 @@ class _Keys:
 
 
 def _reviewed(source: Source) -> Iterator[Record | BadRow]:
-    """A source's records, and then a word about any column that was mostly misread."""
-    good, textless, years = 0, None, Counter[tuple[str, bool]]()
-    for block in source.blocks():
-        for record in block.read():
-            if isinstance(record, Record):
-                good += 1
-                if record.tpq or record.taq:
-                    given = (("tpq", record.tpq.strip()), ("taq", record.taq.strip()))
-                    years.update((name, bool(YEAR.fullmatch(year))) for name, year in given if year)
-            elif textless is None and record.reason.startswith(NO_TEXT):
-                textless = record
-            yield record
+    """A source's records, and then a word about whatever would otherwise be lost in silence."""
+    good, bad, textless = 0, 0, None
+    no_years, examples = Counter[str](), dict[str, str]()
+    for record in (record for block in source.blocks() for record in block.read()):
+        if isinstance(record, BadRow):
+            bad += 1
+            textless = textless or (record.reason if record.reason.startswith(NO_TEXT) else None)
+        else:
+            good += 1
+            for name, year in zip(YEARS, (record.tpq, record.taq), strict=True) if record.tpq or record.taq else ():
+                if year.strip() and not YEAR.fullmatch(year.strip()):
+                    no_years[name] += 1
+                    examples.setdefault(name, f'line {record.line}, column "{name}": {year!r:.40}')
+        yield record
     if textless and not good:
-        raise Refused(f"{source.name}: every record has {textless.reason}")
-    for name in ("tpq", "taq"):
-        if years[name, False] > years[name, True]:
-            logging.getLogger("tensormill").warning(
-                '%s: column "%s" is mostly not years such as -350, so it gives no century.', source.name, name
-            )
+        raise Refused(f"{source.name}: every record has {textless}")
+    if not good + bad:
+        _log.warning("%s has no records.", harmless(source.name))
+    for name, count in no_years.items():
+        place = harmless(f"{source.name}, {examples[name]}")
+        _log.warning("%s is not a year such as -350. Such cells are ignored: %d of %d.", place, count, good)
 
 
 def _format_of(path: Path, dialect: Dialect) -> str:

@@ -1,6 +1,7 @@
 """What a record's tier, region and dates become in the index."""
 
 import re
+import unicodedata
 
 PRISTINE, REPAIRED, BRONZE = "pristine", "repaired", "bronze"
 UNK_REGION, UNK_CENTURY = 14, 15
@@ -39,7 +40,7 @@ def clean_of(tier: str) -> float:
 
 
 def region_id(region: str) -> int:
-    return _REGION_IDS.get(region, UNK_REGION)
+    return _REGION_IDS.get(unicodedata.normalize("NFC", region), UNK_REGION)
 
 
 def century_id(tpq: str, taq: str) -> int:

@@ -16,4 +16,5 @@ Ints: TypeAlias = NDArray[np.int64]
 def end_to_end(starts: Ints, lengths: Ints) -> Ints:
     """[sum of lengths]: every position of each range, one range after another."""
     before = np.cumsum(lengths) - lengths
-    return np.repeat(starts - before, lengths) + np.arange(lengths.sum())
+    positions: Ints = np.repeat(starts - before, lengths) + np.arange(lengths.sum())
+    return positions

@@ -17,7 +17,8 @@ from tensormill.tables.names import folded
 from tensormill.tables.reader import Chunk
 from tensormill.text import printable
 
-LABELS = ("id", "tier", "source", "region", "tpq", "taq")
+YEARS = ("tpq", "taq")
+LABELS = ("id", "tier", "source", "region", *YEARS)
 COLUMNS = ("text", "clean", *LABELS)
 NO_TEXT = 'no "text"'
 _NOT_UTF8 = "not valid UTF-8"
@@ -43,19 +44,24 @@ class Record(NamedTuple):
 def json_record(number: int, line: bytes) -> Record | BadRow:
     try:
         given = _json_object(line)
-        text, clean, *labels = map(given.get, _keys_of(tuple(given)))
+        text, clean, *values = map(given.get, _keys_of(tuple(given)))
         if not isinstance(text, str | None):
             raise ValueError(f'"text" is {text!r:.40}, not text')
-        labels = [label if type(label) is str and label.isascii() else _label(label) for label in labels]
+        labels = ["" if v is None else v if type(v) is str and v.isascii() else _label(v) for v in values]
         return Record(number, xxh3_64_intdigest(line), text or "", _clean(clean), *labels)
     except ValueError as error:
         return BadRow(number, str(error))
 
 
-def chunk_records(chunk: Chunk, clean: Cells | None) -> Iterator[Record | BadRow]:
-    """The chunk's rows, but not its bad lines. `clean` is that column, if the table has it."""
-    found = [chunk.table.find(name) for name in LABELS]
-    labels = [[""] * len(chunk) if name is None else _cells(chunk, name) for name in found]
+def numbers_in(chunk: Chunk) -> dict[str, Cells]:
+    """`clean`, and in delimited text the years too, which a spreadsheet writes as it does any number."""
+    names = ("clean", *YEARS) if chunk.table.content.delimiter else ("clean",)
+    return {name: chunk.numbers(name) for name in names if chunk.table.find(name)}
+
+
+def chunk_records(chunk: Chunk, numbers: dict[str, Cells]) -> Iterator[Record | BadRow]:
+    """The chunk's rows, but not its bad lines."""
+    labels, clean = [_labels(chunk, name, numbers.get(name)) for name in LABELS], numbers.get("clean")
     scores = [math.nan] * len(chunk) if clean is None else clean.values.tolist()
     for row, (line, text, *cells) in enumerate(zip(chunk.lines.tolist(), _texts(chunk), *labels, strict=True)):
         try:
@@ -94,7 +100,7 @@ def _keys_of(keys: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _label(value: Any) -> str:
-    if value is None or value != value:
+    if isinstance(value, float) and math.isnan(value):
         return ""
     if isinstance(value, str):
         return printable(value)
@@ -107,7 +113,7 @@ def _label(value: Any) -> str:
 
 
 def _clean(value: Any) -> float | None:
-    if value is None or value == "":
+    if value is None or (isinstance(value, str) and value.strip().lower() in ("", "na", "n/a", "null")):
         return None
     try:
         score = float(value.replace(",", ".") if isinstance(value, str) else value)
@@ -118,9 +124,15 @@ def _clean(value: Any) -> float | None:
     return None if math.isnan(score) else score
 
 
-def _cells(chunk: Chunk, name: str) -> list[str]:
+def _labels(chunk: Chunk, name: str, numbers: Cells | None) -> list[str]:
+    if not chunk.table.find(name):
+        return [""] * len(chunk)
     cells = chunk.text(name).fill_null("").cast(pa.binary()).to_pylist()
-    return [cell.decode(errors="backslashreplace") for cell in cells]
+    labels = [cell.decode(errors="backslashreplace") for cell in cells]
+    if numbers is None:
+        return labels
+    pairs = zip(labels, numbers.values.tolist(), strict=True)
+    return [f"{value:.0f}" if value.is_integer() else label for label, value in pairs]
 
 
 def _texts(chunk: Chunk) -> list[bytes]:

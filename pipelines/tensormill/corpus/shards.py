@@ -75,7 +75,7 @@ class ShardSet:
 
     @cached_property
     def tier(self) -> NDArray[Any]:
-        return np.array(self._tier_names, object)[self._tier_codes]
+        return np.asarray(np.array(self._tier_names, object)[self._tier_codes])
 
     @property
     def tiers(self) -> list[str]:

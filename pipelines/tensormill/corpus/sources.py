@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from tensormill.corpus.records import COLUMNS, Record, chunk_records, json_record
+from tensormill.corpus.records import COLUMNS, Record, chunk_records, json_record, numbers_in
 from tensormill.tables.cells import Cells
 from tensormill.tables.dialect import Dialect
 from tensormill.tables.encoding import UTF8
@@ -79,11 +79,11 @@ class OtherTable:
     def blocks(self, line: int = 1) -> Iterator[Block]:
         table = open_table(self.path, self.dialect, expect=COLUMNS, name=self.name)
         table.require("text")
-        first, scored = 1, table.find("clean")
+        first = 1
         for chunk in table.chunks():
             stop = 1 + max([first - 1, *chunk.lines[-1:].tolist(), *(row.line for row in chunk.bad)])
             # Numbers are read from every chunk, since the first to show a decimal mark settles it for the rest.
-            yield Block(first, stop, partial(_table_records, chunk, chunk.numbers(scored) if scored else None))
+            yield Block(first, stop, partial(_table_records, chunk, numbers_in(chunk)))
             first = stop
 
 
@@ -116,5 +116,5 @@ def _json_records(lines: bytes, first: int) -> list[Record | BadRow]:
     return [json_record(number, line) for number, line in numbered if line and not line.isspace()]
 
 
-def _table_records(chunk: Chunk, clean: Cells | None) -> list[Record | BadRow]:
-    return sorted([*chunk_records(chunk, clean), *chunk.bad], key=lambda record: record.line)
+def _table_records(chunk: Chunk, numbers: dict[str, Cells]) -> list[Record | BadRow]:
+    return sorted([*chunk_records(chunk, numbers), *chunk.bad], key=lambda record: record.line)
