@@ -10,7 +10,7 @@ from made.positions import FENS, exported, write_network
 from needs import shared
 from tensormill import Refused
 from tensormill.core.listing import list_items
-from tensormill.positions.sources.opening import open_file
+from tensormill.positions.sources.files import open_file
 from tensormill.tables.dialect import Dialect
 
 A, B, C = FENS[:3]

@@ -119,7 +119,7 @@ def _connect(path: Path) -> sqlite3.Connection:
         if not unwritable or Path(f"{path.resolve()}-wal").exists():
             raise
         database = sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable=1", uri=True)
-    database.text_factory = lambda text: text.decode(errors="backslashreplace")
+    database.text_factory = lambda text: text.decode("utf-8", "backslashreplace")
     return database
 
 
