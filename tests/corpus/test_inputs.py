@@ -169,6 +169,11 @@ def test_a_worker_finds_records_anywhere_in_a_large_file_and_parses_only_their_b
     assert 50 not in parsed
 
 
+def test_batches_are_smaller_where_long_records_follow_short_ones(tmp_path):
+    lines = [{"text": "α"}] * 50 + [{"text": "a" * (3 << 20)}] * 6
+    assert listed(made.write_jsonl(tmp_path / "a.jsonl", lines))[0].batch_size == 3
+
+
 def test_a_file_that_changes_during_a_build_is_no_fault_of_its_records(tmp_path):
     pipeline, items = listed(made.write_jsonl(tmp_path / "a.jsonl", RECORDS))
     made.write_jsonl(tmp_path / "a.jsonl", RECORDS[::-1])

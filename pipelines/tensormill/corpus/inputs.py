@@ -59,25 +59,25 @@ def find_inputs(patterns: Sequence[str], dialect: Dialect) -> list[Input]:
     ]
 
 
-def list_records(inputs: Iterable[Input], sources: list[Source], dialect: Dialect) -> Iterator[Item]:
-    """An item's value is (place in `sources`, line), or why it is bad, or the format of its one file.
+def list_records(inputs: Iterable[Input], sources: list[Source], dialect: Dialect) -> Iterator[tuple[Item, int]]:
+    """Each record's item, and about how many characters it has.
 
+    An item's value is (place in `sources`, line), or why it is bad, or the format of its one file.
     Its key is its id, or else a hash of its text, so that a line put in above it changes nothing.
     """
     keys = _Keys()
     for file in inputs:
         if file.is_one_record:
-            yield Item(keys.unique(file.name), file.format, (file.path,))
+            yield Item(keys.unique(file.name), file.format, (file.path,)), _size_of(file.path)
             continue
         sources.append(source := file.source(dialect))
         for record in _reviewed(source):
             if isinstance(record, BadRow):
-                yield Item(
-                    keys.unique(f"{file.name}:{record.line}"), f"{file.name}, line {record.line}: {record.reason}"
-                )
+                reason = f"{file.name}, line {record.line}: {record.reason}"
+                yield Item(keys.unique(f"{file.name}:{record.line}"), reason), 0
             else:
                 key = record.id or "text-" + xxh3_64_hexdigest(record.text.encode(errors="surrogatepass"))
-                yield Item(keys.unique(key), (len(sources) - 1, record.line), (), record.version)
+                yield Item(keys.unique(key), (len(sources) - 1, record.line), (), record.version), len(record.text)
 
 
 class _Keys:
@@ -117,6 +117,14 @@ def _reviewed(source: Source) -> Iterator[Record | BadRow]:
     for name, count in no_years.items():
         place = harmless(f"{source.name}, {examples[name]}")
         _log.warning("%s is not a year such as -350. Such cells are ignored: %d of %d.", place, count, good)
+
+
+def _size_of(path: Path) -> int:
+    """One that cannot be read is left for its item to report."""
+    try:
+        return path.stat().st_size
+    except OSError:
+        return 0
 
 
 def _format_of(path: Path, dialect: Dialect) -> str:

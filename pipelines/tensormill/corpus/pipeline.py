@@ -26,6 +26,8 @@ from tensormill.export.contract import Export
 from tensormill.tables import limits
 from tensormill.tables.lines import read_text
 
+_BATCH_CHARACTERS = 8 << 20
+
 
 @dataclass(frozen=True)
 class CorpusSettings(TableSettings):
@@ -60,8 +62,13 @@ class Corpus(Pipeline):
         return {name: value for name, value in vars(self).items() if name != "_inputs"}
 
     def items(self) -> Iterator[Item]:
-        self._sources = []
-        return list_records(self._inputs, self._sources, self.settings.dialect)
+        """The engine sizes a batch by the items before it, so this bounds it for long records after short ones."""
+        self._sources, count, characters = [], 0, 0
+        for item, size in list_records(self._inputs, self._sources, self.settings.dialect):
+            count, characters = count + 1, characters + size
+            if characters >= _BATCH_CHARACTERS:
+                self.batch_size, count, characters = min(self.batch_size, count), 0, 0
+            yield item
 
     def listed_from(self) -> Sequence[Path]:
         return () if any(file.is_one_record for file in self._inputs) else [file.path for file in self._inputs]

@@ -57,7 +57,7 @@ class ShardSet:
         planes = {name: np.frombuffer(mapped, np.uint8) for name, mapped in self._maps.items()}
         self.chars, self.boundary, self.dia, self.cap = (planes[name] for name in PLANES[:4])
         self.punct: Plane | None = planes.get("punct")
-        self.planes: dict[str, Plane] = {"punct": np.broadcast_to(np.uint8(0), letters)} | planes
+        self.planes: dict[str, Plane] = planes if "punct" in planes else planes | {"punct": _zeros(letters)}
 
     @classmethod
     def get(cls, path: str | os.PathLike[str]) -> "ShardSet":
@@ -182,6 +182,13 @@ def _filled(index: Any, name: str, default: float) -> NDArray[Any]:
     if name not in index.column_names:
         return np.full(len(index), default)
     return np.asarray(pc.fill_null(index[name], default).to_numpy())
+
+
+def _zeros(letters: int) -> Plane:
+    """Pages that are never written take no memory."""
+    zeros = np.zeros(letters, np.uint8)
+    zeros.flags.writeable = False
+    return zeros
 
 
 def _mapped(path: Path, letters: int) -> mmap.mmap | bytes:

@@ -47,6 +47,8 @@ class MultiTierLoader:
         weights = open_tiers(cfg)
         self.cfg, self.rank, self.world_size = cfg, int(rank), int(world_size)
         self._made_with = copy.deepcopy(cfg)
+        for tier in weights:  # a pickle may be opened from another working folder
+            self._made_with.tiers[tier.name].path = str(tier.shard.path)
         shares = {tier: tier.rows(exclude_holdout=cfg.exclude_holdout)[rank::world_size].copy() for tier in weights}
         self._decks = [_Deck(tier, rows) for tier, rows in shares.items() if len(rows)]
         empty = [tier for tier, rows in shares.items() if not len(rows)]
@@ -97,10 +99,7 @@ class MultiTierLoader:
         self._chosen = list(state["chosen"])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        cfg = copy.deepcopy(self._made_with)
-        for deck in self._decks:  # the other process may have another working folder
-            cfg.tiers[deck.tier.name].path = str(deck.tier.shard.path)
-        return type(self), (cfg, self.rank, self.world_size), self.state_dict()
+        return type(self), (self._made_with, self.rank, self.world_size), self.state_dict()
 
     def __setstate__(self, state: Mapping[str, Any]) -> None:
         self.load_state_dict(state)
