@@ -20,13 +20,14 @@ REAL = ROOT.parent / "shared" / "positions"
 NET, DB, PROBE = REAL / "maia-1500.onnx", REAL / "positions.sqlite", "/block5/conv2/relu"
 COUNT, WORKERS, REPEATS = 20_000, 2, 2
 _READY_ROWS, _BATCH_ROWS, _EXPANDED_ROWS = 256, 4096, 32
-_ONLY_A_CLUSTER = """
-import pathlib, tempfile
-from tensormill_cluster.connect import connect
-from tensormill_cluster.request import Request
-with tempfile.TemporaryDirectory() as folder:
-    with connect(Request(pathlib.Path(folder), print, print, workers=2, dashboard_address="127.0.0.1:0")):
-        pass
+_CLUSTER_START = """
+import pathlib, sys, time
+from tensormill.core.options import RunOptions
+from tensormill.core.session import Session
+with Session(pathlib.Path(sys.argv[1]), RunOptions(workers=2, dashboard_address="127.0.0.1:0")) as session:
+    start = time.perf_counter()
+    session.cluster()
+    print(time.perf_counter() - start)
 """
 
 
@@ -35,18 +36,13 @@ def run(folder, scale):
     fens = [row[1] for row in _real_rows()[:count]]
     yield _kernels(fens)
     np.save(folder / "planes.npy", input_planes(fens[:_READY_ROWS]))
-    runs = {"cluster": [], "floor": [], "heads": [], "probe": []}
-    for repeat in range(REPEATS):
-        runs["cluster"].append(python("-c", _ONLY_A_CLUSTER))
-        runs["floor"].append(_plain("floor", NET, folder / "planes.npy", count, WORKERS, folder / "wdl.npy"))
-        runs["heads"].append(_build(DB, folder / f"heads{repeat}", "--limit", count))
-        runs["probe"].append(_build(DB, folder / f"probe{repeat}", "--limit", count, "--probes", PROBE))
-    cluster_s, floor_s, heads_s, probe_s = (min(one.wall_s for one in some) for some in runs.values())
+    rounds = [_round(folder, folder / str(repeat), count) for repeat in range(REPEATS)]
+    cluster_s, floor_s, heads_s, probe_s = np.min(rounds, axis=0).tolist()
     script = _plain("script", NET, DB, count, folder / "script", PROBE)
     _check(folder)
     yield Figure("floor: batched inference alone", f"{floor_s:.1f} s", f"{count:,} positions, {WORKERS} processes")
     for what, wall_s, target in (("build / floor", heads_s, 1.15), ("with a probe / floor", probe_s, 1.3)):
-        how = f"{wall_s:.1f} s, less {cluster_s:.1f} s for a bare cluster's start and stop"
+        how = f"{wall_s:.1f} s, less {cluster_s:.1f} s for the cluster's start"
         yield at_most(what, (wall_s - cluster_s) / floor_s, target, how)
     how = f"{script.wall_s:.1f} s and {probe_s:.1f} s, whole processes"
     yield Figure("one-at-a-time script / build, with a probe", f"{script.wall_s / probe_s:.2f}x", how)
@@ -61,6 +57,16 @@ def growth(folder, scale):
     built = _build(folder / "many.sqlite", folder / "out", "--probes", PROBE)
     yield footprint(f"{count:,} positions with a probe", built, folder / "out")
     yield at_most("largest process", built.peak_mb, 1500, unit=" MB")
+
+
+def _round(folder, out, count):
+    """Seconds for the cluster's start, the floor, a build, and a build with a probe."""
+    return (
+        float(python("-c", _CLUSTER_START, out / "scratch").stdout),
+        _plain("floor", NET, folder / "planes.npy", count, WORKERS, folder / "wdl.npy").wall_s,
+        _build(DB, out / "heads", "--limit", count).wall_s,
+        _build(DB, out / "probe", "--limit", count, "--probes", PROBE).wall_s,
+    )
 
 
 def _real_rows():
@@ -93,11 +99,11 @@ def _plain(*arguments):
 
 def _check(folder):
     theirs = pq.read_table(folder / "script" / "rows.parquet")
-    assert pq.read_table(folder / "probe0" / "parquet", columns=theirs.column_names).to_pydict() == theirs.to_pydict()
+    assert pq.read_table(folder / "0/probe" / "parquet", columns=theirs.column_names).to_pydict() == theirs.to_pydict()
     with (
         h5py.File(folder / "script" / "tensors.h5") as script,
-        h5py.File(folder / "probe0" / "tensors.h5") as probed,
-        h5py.File(folder / "heads0" / "tensors.h5") as heads,
+        h5py.File(folder / "0/probe" / "tensors.h5") as probed,
+        h5py.File(folder / "0/heads" / "tensors.h5") as heads,
     ):
         pairs = [(script[name], file[name]) for name in ("policy", "wdl") for file in (probed, heads)]
         for expected, found in (*pairs, (script["probe"], probed["probe_block5_conv2_relu"])):
