@@ -10,6 +10,7 @@ demo: $(VENV)/.has-base
 	$(BIN)/tensormill demo
 
 test: $(VENV)/.has-test
+	$(BIN)/python -m compileall -q pipelines cluster
 	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
 lint: $(VENV)/.has-lint
@@ -19,6 +20,7 @@ lint: $(VENV)/.has-lint
 	$(BIN)/lint-imports
 
 bench: $(VENV)/.has-test $(RIVALS)/.ready
+	$(BIN)/python -m compileall -q pipelines cluster benchmarks
 	RIVALS_PYTHON=$(abspath $(RIVALS))/bin/python $(BIN)/python -m benchmarks $(ARGS)
 
 $(BIN)/pip:

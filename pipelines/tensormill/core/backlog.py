@@ -12,7 +12,7 @@ from tensormill.core.task import PART_BYTES
 from tensormill.dataset.rows import offsets_of
 from tensormill.dataset.schema import Field
 
-_FIRST_S, _SHORTEST_S, _LONGEST_S = 0.4, 0.15, 20.0
+_FIRST_S, _SHORTEST_S, _LONGEST_S = 0.4, 0.25, 20.0
 _FIRST_ITEMS, _MOST_ITEMS = 4_096, 50_000
 
 
