@@ -17,9 +17,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fuzz import episodes_files
-from made.episodes import T0_S, json_lines, members, spec, write_episode
+from made.episodes import T0_S, as_plain, json_lines, members, spec, write_episode
 from tensormill import Refused
 from tensormill.episodes import Rejected, archives, open_episode, tensor_windows
+from tensormill.episodes.any_table import read_any_table
+from tensormill.episodes.spec import Stream
+from tensormill.episodes.streams import _sound_csv
 from tensormill.episodes.synthetic import pack
 
 ONE_TABLE = spec(
@@ -116,6 +119,16 @@ def test_the_date_may_have_a_column_of_its_own(tmp_path):
     found = table_windows(tmp_path, "day," + CLEAN.replace("-14 ", "-14,"), document=document)
     assert_clean_values(found)
     assert found.info["t0_ns"] == np.datetime64("2026-03-14T09:00", "ns").astype(int)
+
+
+def test_a_label_matches_its_class_however_its_accents_are_composed(tmp_path):
+    document = ONE_TABLE | {"labels": {"stream": "data", "field": "fault", "classes": ["0", "arr\u00eat"]}}
+    assert_clean_values(table_windows(tmp_path, CLEAN.replace(",1\n", ",arre\u0302t\n"), document=document))
+
+
+def test_a_row_of_units_or_totals_is_dropped_and_reported(tmp_path):
+    found = table_windows(tmp_path, CLEAN.replace("fault\n", "fault\nUTC,°C,-\n") + "Total,18,3\n")
+    assert (found.X[0, 0].tolist(), found.info["reasons"]) == ([0.5, 1.5, 2.5, 3.5], ["bad_rows:data"])
 
 
 def test_a_table_without_the_label_column_is_degraded(tmp_path):
@@ -216,3 +229,16 @@ def test_an_archive_past_the_limit_is_rejected_without_being_unpacked(name, tmp_
 @given(st.randoms(use_true_random=True))
 def test_damaged_files_and_specs_are_rejected_or_refused_but_never_crash(rng):
     episodes_files.once(rng)
+
+
+CELLS = st.sampled_from(["1", "-2.5", "1.234", "+3", "1e3", ".5", " 4 ", "007", "TRUE"] * 9 + ["1,5", "", "1 000", "x"])
+
+
+@given(st.lists(st.tuples(CELLS, CELLS, CELLS), min_size=1, max_size=6), st.sampled_from(",;\t"))
+def test_the_short_cut_for_sound_csv_agrees_with_the_shared_reader(rows, delimiter):
+    stream = Stream("s", "t", "s", fields=("v",), label="fault")
+    data = "\n".join(map(delimiter.join, [("t", "v", "fault"), *rows])).encode()
+    if (quick := _sound_csv(data, stream)) is not None:
+        shared = read_any_table(data, "a.csv", stream)
+        assert as_plain(quick) == as_plain(shared)
+        assert quick.labels.to_pylist() == shared.labels.fill_null("").to_pylist()

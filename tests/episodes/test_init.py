@@ -43,7 +43,8 @@ def test_the_raw_pump_files_become_labelled_windows_without_editing(init, build,
 
 def test_rate_kinds_gaps_and_classes_are_read_from_the_data(init, tmp_path):
     def row(k):
-        return f"{k},{1_767_225_600_000 + 50 * k},{np.sin(k):.3f},{k * k % 7 + 10 * k},{k // 150},ok,{['run', 'stop'][k > 300]}"
+        stamp, total, state = 1_767_225_600_000 + 50 * k, k * k % 7 + 10 * k, "stop" if k > 300 else "run"
+        return f"{k},{stamp},{np.sin(k):.3f},{total},{k // 150},ok,{state}"
 
     write_log(tmp_path / "raw/a.csv", ",stamp,wave,total,gear,note,State", row)
     spec = init(tmp_path / "raw", "--label", "state")

@@ -29,7 +29,8 @@ def test_fast_readers_agree_with_plain_twins_on_damaged_rows(rng):
 
 @pytest.mark.parametrize(
     "value",
-    b'01 -01 +1 1. .5 1.e3 1.E3 0x1F - 1e inf nan 1_0 1x2 -0 1e3 1E-3 1e999 null true NaN -Infinity "7" [1] 1}{"t":2'.split(),
+    b"01 -01 +1 1. .5 1.e3 1.E3 0x1F - 1e inf nan 1_0 1x2 -0 1e3 1E-3 1e999 null true NaN -Infinity [1]".split()
+    + b'"7" 1}{"t":2'.split(),
 )
 def test_one_odd_value_among_regular_lines_is_read_as_a_parser_would(value):
     data = b"\n".join([*REGULAR[:90], b'{"t":90,"v":%b,"s":"x"}' % value, *REGULAR[91:]])

@@ -51,7 +51,7 @@ def test_numbers_are_exact_decimals_or_fractions():
         ("streams.net.delimiter", ";;", 'stream "net": delimiter ";;"'),
         ("streams.net.file", None, 'stream "net": "file" is missing'),
         ("labels.classes", ["a", "a"], 'two of the "classes" are named "a"'),
-        ("labels.stream", "proc", 'labels: give "stream"'),
+        ("labels.stream", "proc", 'labels: give either "file"'),
         ("channels", [], '"channels" must be a list with at least one entry'),
         ("channels.1.name", "rss", 'two of the "channels" are named "rss"'),
         ("channels.0.stream", "porc", 'channel "rss" reads stream "porc", which is not defined (streams: proc, net)'),

@@ -9,7 +9,8 @@ from tensormill.episodes.spec import Stream
 
 SCRAPS = [
     *(bytes([byte]) for byte in b'019-+.eEx,:"\\{}[] \t\r\n\0\xff'),
-    *b'null true false NaN -Infinity inf nan 1e999 1.e3 0x1F 00 -0 1_0 9223372036854775808 "t":1, \\" \\u0041 }{'.split(),
+    *b"null true false NaN -Infinity inf nan 1e999 1.e3 0x1F 00 -0 1_0 9223372036854775808".split(),
+    *b'"t":1, \\" \\u0041 }{'.split(),
     "é".encode(),
     b"9" * 400,
 ]

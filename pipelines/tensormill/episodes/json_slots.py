@@ -62,7 +62,8 @@ class _Slots:
         self._offsets, self._data, self._validity = map(pa.py_buffer, (offsets, block.data, validity))
         self.numbers: dict[int, NDArray[Any]] = {}
         self.well_formed = np.ones(self._count, bool)
-        for slot, (example, all_numbers) in enumerate(zip(pattern.examples, self._is_number.all(axis=1), strict=True)):
+        for slot, example in enumerate(pattern.examples):
+            all_numbers = bool(self._is_number[slot].all())
             if example is None:
                 self._check_text(slot)
             else:

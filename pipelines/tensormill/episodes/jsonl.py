@@ -47,7 +47,7 @@ def is_utf8(data: bytes) -> bool:
 def _read_block(data: bytes, stream: Stream) -> Readings:
     """Lines that share a pattern are read together, for as long as that pays. The rest are parsed one by one."""
     block = Block(data)
-    left, pieces, misses = np.arange(len(block)), [], 0
+    left, pieces, misses = np.flatnonzero(np.diff(block.marks[block.firsts]) > 1), [], 0  # all but empty lines
     while len(left) >= _FEWEST_LINES and misses < _MOST_MISSES:
         pattern = learn_pattern(*block.lines(left[[len(left) // (2 + misses)]]))
         piece = pattern and read_matching(block, left, pattern, stream)

@@ -1,5 +1,6 @@
 """From the labels of rows to an episode's phase changes."""
 
+import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
 
@@ -16,13 +17,13 @@ _TRUTHS = {"false": Decimal(0), "true": Decimal(1)}
 
 
 def meaning_of(label: str) -> str | Decimal | None:
-    """Equal for the spellings of one number, as 1, 1.0, "1,0" and TRUE are. None where a cell holds no label."""
+    """Equal for the spellings of an accent, or of a number (1, 1.0, "1,0", TRUE). None where there is no label."""
     if (lower := label.strip().lower()) in _NO_LABEL:
         return None
     try:
         number = _TRUTHS[lower] if lower in _TRUTHS else Decimal(lower.replace(",", "."))
     except ArithmeticError:
-        return label
+        return unicodedata.normalize("NFC", label)
     return number if number.is_finite() else label
 
 
@@ -36,7 +37,7 @@ def class_indexes(readings: Readings, classes: Sequence[str], *, blanks: bool) -
         if index == UNLABELLED and not (blanks and meaning_of(label) is None):
             raise Rejected("unknown_label", f'"{label:.60}" is not among the classes; {nearest(label[:60], classes)}')
         indexes.append(index)
-    return np.array(indexes, np.int64)[encoded.indices.to_numpy()]
+    return np.array(indexes, np.int64).take(np.asarray(encoded.indices))
 
 
 def phase_changes(t_ns: NDArray[np.int64], indexes: NDArray[np.int64], t0_ns: int) -> NDArray[np.int64]:

@@ -30,6 +30,7 @@ from tensormill.episodes.windows import Windowing, centres_s, row_lengths
 from tensormill.errors import ItemError, Refused, Skip
 from tensormill.export.contract import Export, ItemExport
 from tensormill.tables.documents import read_document
+from tensormill.tables.names import plain_path
 
 if TYPE_CHECKING:
     from tensormill.dataset.reader import Dataset
@@ -80,11 +81,12 @@ class Episodes(Pipeline):
             yield from (self._item(found, None) for found in in_store)
             return
         listed = validation.read_validation(table, self.settings.dialect)
-        paths = {found[:2]: found.path for found in in_store}
+        paths = {plain_path(found.key): found.path for found in in_store}
         for host_id, episode_id, status, samples in listed:
             if status == validation.ACCEPTED or self.settings.include_degraded:
-                path = paths.get((host_id, episode_id)) or paths.get((DEFAULT_HOST, episode_id))
-                yield self._item(Found(host_id, episode_id, path or store / host_id / f"{episode_id}.tar.zst"), samples)
+                keys = (plain_path(f"{host}/{episode_id}") for host in (host_id, DEFAULT_HOST))
+                path = next((paths[key] for key in keys if key in paths), store / host_id / f"{episode_id}.tar.zst")
+                yield self._item(Found(host_id, episode_id, path), samples)
 
     def _item(self, found: Found, samples: Mapping[str, str] | None) -> Item:
         """Its path counts from the store, which can so be moved. Of a folder, only the spec's files are inputs."""
@@ -107,15 +109,16 @@ class Episodes(Pipeline):
     def process_batch(self, batch: Batch) -> Columns:
         (item,) = batch
         path, samples = item.value
+        host_id, _, episode_id = item.key.partition("/")
         strings: dict[str, str] = {}
         try:
             with timed("unpack"):
                 episode = open_episode(
                     self.settings.store / os.fsdecode(path),
-                    item.key.partition("/")[0],
+                    host_id,
                     max_unpacked_bytes=self.settings.max_unpacked_bytes,
                 )
-            strings = episode.strings | (samples or {})
+            strings = episode.strings | {"episode_id": episode_id} | (samples or {})
             series = series_of(episode, self._spec)
         except Rejected as rejection:
             note = strings | {"reasons": [rejection.reason]}
@@ -123,8 +126,8 @@ class Episodes(Pipeline):
                 raise ItemError(str(rejection), note=note) from rejection
             raise Skip(rejection.reason, rejection.detail, note) from rejection
         if series.faults and samples is None and not self.settings.include_degraded:
-            note = strings | {"status": validation.DEGRADED, "reasons": list(series.faults)}
-            raise Skip(validation.DEGRADED, ", ".join(series.faults), note)
+            verdict = {"status": validation.DEGRADED, "reasons": list(series.faults)}
+            raise Skip(validation.DEGRADED, ", ".join(series.faults), strings | verdict)
         return _rows(series, strings, self._spec.windowing)
 
     def exports(self) -> Mapping[str, Export | ItemExport]:

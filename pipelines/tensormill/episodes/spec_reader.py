@@ -126,9 +126,9 @@ def _table(section: Section, name: str, *, needs_file: bool) -> Stream:
 def _labels(section: Section, streams: Mapping[str, Stream]) -> Stream:
     """The table that holds the labels: one of the streams, or a file of their own."""
     field = section.text("field")
+    if ("stream" in section) == ("file" in section):
+        section.refuse('give either "file", for a file of phase changes, or "stream", for a column of a stream.')
     if "stream" in section:
-        if "file" in section:
-            section.refuse('give "stream" for a column of a stream, or "file" for a file of phase changes, not both.')
         return replace(streams[section.choice("stream", streams)], label=field)
     own = _table(section, "labels", needs_file=True)
     same = (one for one in streams.values() if (one.file, one.time, one.unit) == (own.file, own.time, own.unit))

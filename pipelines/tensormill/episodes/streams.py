@@ -1,6 +1,9 @@
 """Find a stream in an episode and read it: by the letter in a .tar.zst archive, and forgivingly elsewhere."""
 
+from dataclasses import replace
+
 import numpy as np
+import pyarrow.compute as pc
 
 from tensormill.episodes import forms
 from tensormill.episodes.episode import Episode
@@ -41,19 +44,37 @@ def _member_for(episode: Episode, stream: Stream, spec: Spec) -> str | None:
 
 
 def _read_forgivingly(data: bytes, name: str, stream: Stream) -> Readings:
-    """JSON lines that are just as the spec says leave nothing to forgive, and are read as fast as in an archive."""
-    if b"{" in data[:4] and not stream.dialect.encoding and is_utf8(data):
-        readings = read_jsonl(data, stream)
-        if _is_complete(readings, data):
+    """A file that is just as the spec says leaves nothing to forgive, and is read as fast as in a .tar.zst archive."""
+    if not stream.dialect.encoding and is_utf8(data):
+        readings = (_sound_jsonl if b"{" in data[:4] else _sound_csv)(data, stream)
+        if readings is not None:
             return readings
     from tensormill.episodes.any_table import read_any_table
 
     return read_any_table(data, name, stream)
 
 
-def _is_complete(readings: Readings, data: bytes) -> bool:
-    """Whether nearly every line is a row, and every field has samples in most of them."""
+def _sound_jsonl(data: bytes, stream: Stream) -> Readings | None:
+    """If nearly every line is a row, and every field has samples in most of them."""
+    readings = read_jsonl(data, stream)
     lines = data.count(b"\n") if readings.faults else len(readings)
     has_labels = readings.labels is None or readings.labels.null_count < len(readings)
     samples = np.isfinite(readings.values).sum(axis=1)
-    return len(readings) > 0.8 * lines and has_labels and bool((2 * samples > len(readings)).all())
+    return readings if len(readings) > 0.8 * lines and has_labels and (2 * samples > len(readings)).all() else None
+
+
+def _sound_csv(data: bytes, stream: Stream) -> Readings | None:
+    """If the first line names each column exactly, and below it are only whole rows of unambiguous numbers."""
+    header = data[: max(0, data.find(b"\n"))].decode("utf-8-sig").removesuffix("\r")
+    marks = [mark for mark in ",;\t|" if mark in header]
+    if len(marks) != 1 or stream.dialect.delimiter not in (None, *marks) or stream.dialect.decimal == "comma":
+        return None
+    names, wanted = header.split(marks[0]), {stream.time, stream.label or stream.time, *stream.fields}
+    if stream.date or len({name.strip() for name in names}) < len(names) or not wanted <= set(names):
+        return None
+    if b'"' in data or (marks != [","] and b"," in data):
+        return None
+    readings = read_native_csv(data, replace(stream, delimiter=marks[0]))
+    if readings.faults or not np.isfinite(readings.values).all():
+        return None
+    return replace(readings, labels=pc.utf8_trim_whitespace(readings.labels)) if stream.label else readings

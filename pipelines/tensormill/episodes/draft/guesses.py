@@ -29,7 +29,7 @@ def draft_spec(survey: StoreSurvey, label: str | None, dialect: Dialect) -> tupl
     said = [f"Read {survey.read:,} of {_some(len(survey.found))}, from {_some(hosts, 'host')}."]
     said += [f"Not read: {problem}" for problem in survey.problems[:5]]
     most = max(len(stream.episodes) for stream in streams.values())
-    tables, channels = {}, []
+    tables, channels = {}, list[dict[str, Any]]()
     for name, stream in streams.items():
         tables[name] = _table(stream, survey, dialect) | {"required": len(stream.episodes) == most}
         said.append(f'Stream "{name}", in {_some(len(stream.episodes))}: {_clock_in_words(stream)}')
@@ -139,13 +139,14 @@ def _labels(survey: StoreSurvey, label: str | None, dialect: Dialect, said: list
 def _classes(stream: StreamSurvey) -> dict[str, int]:
     """Each one's rows. Numbers come first and in order, so that labels 0, 1, 2 give y 0, 1, 2."""
     numbers = sorted(meaning for meaning in stream.labels if isinstance(meaning, Decimal))
-    meanings = [*numbers, *sorted(meaning for meaning in stream.labels if isinstance(meaning, str))]
+    texts = sorted(meaning for meaning in stream.labels if isinstance(meaning, str))
+    meanings: list[Decimal | str] = [*numbers, *texts]
     if not 0 < len(meanings) <= _MOST_CLASSES:
         raise Refused(
             f'column "{stream.label}" has {len(meanings):,} different values. Give --label a column of classes.'
         )
     names = [stream.spellings[meaning].removesuffix(".0").removesuffix(",0") for meaning in numbers]
-    names += [stream.spellings[meaning] for meaning in meanings[len(numbers) :]]
+    names += [stream.spellings[meaning] for meaning in texts]
     return {name: stream.labels[meaning] for name, meaning in zip(names, meanings, strict=True)}
 
 
