@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tensormill.dataset.mapped import Indices, by_part, locate, map_file
+from tensormill.dataset.mapped import Indices, by_part, locate, map_file, untouched
 from tensormill.dataset.schema import arrow_type
 from tensormill.dataset.sequence import PartSequence
 from tensormill.training.collate import null_value
@@ -21,8 +21,8 @@ class FlatColumn:
 
     def __init__(self, parts: PartSequence, dtype: np.dtype[Any]) -> None:
         self._starts = parts.starts
-        self._values = np.empty(parts.starts[-1], dtype)
-        self._null = np.zeros(parts.starts[-1], bool)
+        self._values = untouched(int(parts.starts[-1]), dtype)
+        self._null = untouched(int(parts.starts[-1]), np.dtype(bool))
         self._has_nulls = False
 
     def add(self, part: int, column: Any) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensormill.dataset.columns import FlatColumn, ObjectColumn, numpy_type
-from tensormill.dataset.mapped import Indices, MappedArray, explained_if_gone, locate, map_file
+from tensormill.dataset.mapped import Indices, MappedArray, explained_if_gone, locate, map_file, untouched
 from tensormill.dataset.parts import read_parquet, rows_path
 from tensormill.dataset.rows import offsets_of
 from tensormill.dataset.schema import ITEM_COLUMN, Field, Schema, length_column
@@ -96,7 +96,7 @@ class _Array:
         self.parts, self.parquet_name = parts, length_column(name)
         self.mapped, self._length = MappedArray(parts, name), parts.length(name)
         self.unread, self.complete = np.ones(len(parts.parts), bool), self._length is not None
-        self._spans = np.empty((0 if self.complete else parts.starts[-1], 2), np.int64)
+        self._spans = untouched(0 if self.complete else 2 * int(parts.starts[-1]), np.dtype(np.int64)).reshape(-1, 2)
 
     def add(self, part: int, column: Any) -> None:
         lengths = column.to_numpy()

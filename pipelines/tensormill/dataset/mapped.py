@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import math
+import mmap
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
@@ -38,6 +39,11 @@ def map_file(path: Path | str) -> Any:
     """A file's bytes as an Arrow buffer. Unlike Python's own mmap, it keeps no file descriptor open."""
     with pa.memory_map(str(path)) as file:
         return file.read_buffer()
+
+
+def untouched(count: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Zeros that take memory only where they are written. numpy's own would come in huge pages, or used ones."""
+    return np.frombuffer(mmap.mmap(-1, max(1, count * dtype.itemsize), access=mmap.ACCESS_COPY), dtype, count)
 
 
 @contextlib.contextmanager
