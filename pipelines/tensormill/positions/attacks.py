@@ -25,7 +25,8 @@ def sideways(bits: Bits) -> Bits:
 
 def around(bits: Bits) -> Bits:
     beside = sideways(bits)
-    return beside | (beside | bits) << 8 | (beside | bits) >> 8
+    row = beside | bits
+    return beside | _shift(row, 8) | _shift(row, -8)
 
 
 def officer_attacks(side: Bits, occupied: Bits) -> Iterator[Bits]:

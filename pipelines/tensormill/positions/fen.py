@@ -120,7 +120,7 @@ def _castling_rooks(pieces: Bits, letters: Bits) -> tuple[Bits, list[tuple[str, 
 def _highest_of_rank(bits: Bits) -> Bits:
     for by in (1, 2, 4):
         bits = bits | bits >> by
-    return bits ^ bits >> 1
+    return np.asarray(bits ^ bits >> 1)
 
 
 def _faults(boards: Boards) -> Iterator[tuple[str, Any]]:
