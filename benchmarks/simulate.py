@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from benchmarks.measure import ROOT, Figure, at_least, at_most, best_s, footprint, tensormill
-from tensormill.simulate import Octave, eye_aberrations
+from tensormill.simulate import eye_aberrations, octave
 from tensormill.simulate.engines.contract import StartOptions
 
 MODELS = ROOT / "benchmarks" / "simulate_models.py"
@@ -48,7 +48,7 @@ def octave_call(folder, count):
     if not shutil.which("octave-cli"):
         return Figure("an Octave call", "not run", "octave-cli is not installed")
     (folder / "head.m").write_text("function y = head(x)\n  y = x(1:28);\nend\n")
-    runner, vector = Octave(folder).runner(StartOptions(60, 0, "")), np.random.default_rng(0).random(49)
+    runner, vector = octave(folder).runner(StartOptions(60, 0, "")), np.random.default_rng(0).random(49)
 
     def calls():
         for seed in range(count):
@@ -70,7 +70,7 @@ def two_workers(folder, count):
 
 def uneven_work(folder, count):
     """The samples wait rather than compute, so that two cores can stand for eight slots."""
-    costs_s = np.sort(np.random.default_rng(0).lognormal(np.log(0.05), 1.0, count))
+    costs_s = np.sort(np.random.default_rng(0).lognormal(np.log(0.09), 1.0, count))
     start = time.perf_counter()
     with ThreadPoolExecutor(SLOTS) as threads:
         list(threads.map(lambda share: [time.sleep(cost_s) for cost_s in share], np.array_split(costs_s, SLOTS)))

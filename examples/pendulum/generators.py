@@ -4,9 +4,9 @@ tensormill build simulate --parameters examples/pendulum/parameters.csv \\
     --generators examples/pendulum/generators.py --num-samples 100 --item-timeout 5 --out-dir pendulum-out
 """
 
-from tensormill.simulate import Octave, generator
+from tensormill.simulate import generator, octave
 
 
-@generator("swing", depends="pendulum", engine=Octave("swing.m"))
+@generator("swing", depends="pendulum", engine=octave("swing.m"))
 def swing(sample):
     return sample.engine.call("swing", sample, sample.index)

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from tensormill import Batch, Outage
-from tensormill.simulate import Matlab, generator
+from tensormill.simulate import generator, matlab
 from tensormill.simulate.pipeline import Simulate
 
 ERRORS = ("EngineError", "MatlabExecutionError", "RejectedExecutionError", "TimeoutError")
@@ -74,7 +74,7 @@ def api(monkeypatch):
 def process(tmp_path):
     def run(**settings):
         (tmp_path / "p.csv").write_text("name;min;max;domain\nx;1;2;in\ny;3;4;in\na;0;0;out\nb;0;0;out\n")
-        model = generator("out", "in", engine=Matlab(tmp_path))(lambda s: s.engine.call("model", s, s.array(), s.index))
+        model = generator("out", "in", engine=matlab(tmp_path))(lambda s: s.engine.call("model", s, s.array(), s.index))
         pipeline = Simulate(parameters=tmp_path / "p.csv", generators=model, num_samples=6, **settings)
         pipeline.check()
         pipeline.setup()

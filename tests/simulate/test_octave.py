@@ -10,7 +10,7 @@ from scipy.special import ellipk
 from commands import started, wait_until
 from needs import ROOT, program
 from tensormill import Refused, Unfinished, open_dataset
-from tensormill.simulate import EngineError, Octave, generator
+from tensormill.simulate import EngineError, generator, octave
 from tensormill.simulate.engines.contract import StartOptions
 
 EXAMPLE = ROOT / "examples" / "pendulum"
@@ -28,11 +28,11 @@ def model(tmp_path):
 
 
 @pytest.fixture(scope="module")
-def octave(tmp_path_factory):
+def engine(tmp_path_factory):
     program("octave-cli")
     folder = tmp_path_factory.mktemp("octave")
     (folder / "rude.m").write_text('function y = rude(x)\n y = x; disp(1:9999); fclose("all"); clear -f;\nend\n')
-    runner = Octave(folder).runner(StartOptions(120, 3, ""))
+    runner = octave(folder).runner(StartOptions(120, 3, ""))
     yield runner
     runner.close()
 
@@ -67,7 +67,7 @@ def test_no_octave_outlives_a_build_that_is_killed(model, tmp_path):
 def test_an_edit_to_a_function_that_the_model_calls_counts_and_one_to_another_does_not(simulate, model):
     (model / "outer.m").write_text("function y = outer(x)\n y = inner(x);\nend\n")
     (model / "inner.m").write_text("function y = inner(x)\n y = x;\nend\n")
-    call = generator("out", "in", engine=Octave(model / "outer.m"))(lambda s: s.engine.call("outer", s.array()))
+    call = generator("out", "in", engine=octave(model / "outer.m"))(lambda s: s.engine.call("outer", s.array()))
     simulate(call, num_samples=1)
     (model / "swing.m").write_text("% unrelated")
     assert simulate(call, num_samples=1).items.reused == 1
@@ -77,44 +77,44 @@ def test_an_edit_to_a_function_that_the_model_calls_counts_and_one_to_another_do
 
 
 def test_an_octave_that_is_not_installed_stops_the_build_and_fails_no_sample(simulate, failed, tmp_path):
-    engine = Octave(tmp_path, program="no-such-octave")
+    missing = octave(tmp_path, program="no-such-octave")
     with pytest.raises(Unfinished, match="Octave cannot start: no-such-octave: No such file"):
-        simulate(generator("out", "in", engine=engine)(lambda sample: [1, 2]), num_samples=5)
+        simulate(generator("out", "in", engine=missing)(lambda sample: [1, 2]), num_samples=5)
     assert not failed()
 
 
 def test_a_missing_model_is_refused(simulate, tmp_path):
     with pytest.raises(Refused, match=r"needs .*gone\.m"):
-        simulate(generator("out", "in", engine=Octave(tmp_path / "gone.m"))(lambda sample: 0), num_samples=5)
+        simulate(generator("out", "in", engine=octave(tmp_path / "gone.m"))(lambda sample: 0), num_samples=5)
 
 
-def test_values_cross_the_pipe_whole_and_in_order(octave):
+def test_values_cross_the_pipe_whole_and_in_order(engine):
     cube = np.random.default_rng(0).normal(size=(40, 30, 20))
-    np.testing.assert_array_equal(octave.call("permute", cube, [3, 1, 2]), cube.transpose(2, 0, 1))
-    assert octave.call("max", [1, 7, 3], nargout=2) == (7, 2)
-    assert octave.call("getfield", {"a": 1, "b": 0.1}, "b") == 0.1
-    assert octave.call("getfield", {"b": 1, "a": 0.1}, "b") == 1
-    assert octave.call("str2double", "2.5") == 2.5
+    np.testing.assert_array_equal(engine.call("permute", cube, [3, 1, 2]), cube.transpose(2, 0, 1))
+    assert engine.call("max", [1, 7, 3], nargout=2) == (7, 2)
+    assert engine.call("getfield", {"a": 1, "b": 0.1}, "b") == 0.1
+    assert engine.call("getfield", {"b": 1, "a": 0.1}, "b") == 1
+    assert engine.call("str2double", "2.5") == 2.5
 
 
-def test_a_model_that_prints_closes_files_and_clears_functions_does_no_harm(octave):
-    pid = octave.call("getpid")
-    assert [octave.call("rude", number) for number in (4, 5)] == [4, 5]
-    assert octave.call("getpid") == pid
+def test_a_model_that_prints_closes_files_and_clears_functions_does_no_harm(engine):
+    pid = engine.call("getpid")
+    assert [engine.call("rude", number) for number in (4, 5)] == [4, 5]
+    assert engine.call("getpid") == pid
     assert os.getpriority(os.PRIO_PROCESS, int(pid)) >= 3
 
 
-def test_a_complex_result_is_an_error_and_not_its_real_part(octave):
+def test_a_complex_result_is_an_error_and_not_its_real_part(engine):
     with pytest.raises(EngineError, match="sqrt returned a complex double"):
-        octave.call("sqrt", -1)
+        engine.call("sqrt", -1)
 
 
-def test_octaves_own_random_numbers_follow_the_samples_seed(octave):
+def test_octaves_own_random_numbers_follow_the_samples_seed(engine):
     def drawn(seed):
-        octave.begin(time.monotonic() + 600, seed)
-        return [octave.call(name) for name in ("rand", "rand", "randn")]
+        engine.begin(time.monotonic() + 600, seed)
+        return [engine.call(name) for name in ("rand", "rand", "randn")]
 
     first = drawn(2**32 - 2)
     assert len({*first, *drawn(2**32 - 1)}) == 6
-    octave.close()
+    engine.close()
     assert drawn(2**32 - 2) == first

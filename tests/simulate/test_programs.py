@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 from tensormill import Refused, Unfinished, open_dataset
-from tensormill.simulate import Command, Program, generator
+from tensormill.simulate import command, generator, program
 
 SERVER = """
 import os, sys, time
@@ -38,7 +38,7 @@ esac
 @pytest.fixture
 def served(tmp_path):
     (tmp_path / "server.py").write_text(SERVER.replace("died once", str(tmp_path / "died once")))
-    engine = Program(sys.executable, "-S", tmp_path / "server.py")
+    engine = program(sys.executable, "-S", tmp_path / "server.py")
 
     def declared(offset):
         return generator("out", "in", engine=engine)(lambda s: s.engine.call(s.index + offset, s))
@@ -66,7 +66,7 @@ def test_max_engines_starts_no_more_and_each_only_once(simulate, served, tmp_pat
     [("echo no licence >&2; exit 3", r"(?s)exited with code 3.*no licence"), ("sleep 1000", "not ready within 2 s")],
 )
 def test_a_program_that_cannot_start_stops_the_build_with_the_cause(simulate, failed, script, cause):
-    model = generator("out", "in", engine=Program("sh", "-c", script))(lambda sample: [1, 2])
+    model = generator("out", "in", engine=program("sh", "-c", script))(lambda sample: [1, 2])
     with pytest.raises(Unfinished, match=cause):
         simulate(model, num_samples=1, outage_retries=0, engine_start_timeout=2)
     assert not failed()
@@ -75,8 +75,8 @@ def test_a_program_that_cannot_start_stops_the_build_with_the_cause(simulate, fa
 def test_a_command_runs_for_each_sample_beside_its_generators_file(simulate, failed, tmp_path):
     (tmp_path / "solve.sh").write_text(SCRIPT)
     (tmp_path / "model.py").write_text(
-        "from tensormill.simulate import Command, generator\n"
-        '@generator("out", "in", engine=Command("sh", "solve.sh"))\n'
+        "from tensormill.simulate import command, generator\n"
+        '@generator("out", "in", engine=command("sh", "solve.sh"))\n'
         "def out(sample):\n"
         '    return sample.engine.call(sample.index, sample["x"], stdin=repr(sample["y"]))\n'
     )
@@ -93,7 +93,7 @@ def test_a_command_runs_for_each_sample_beside_its_generators_file(simulate, fai
 
 
 def test_text_reaches_a_command_as_one_word_that_no_shell_reads(simulate):
-    @generator("out", "in", engine=Command("printf", "%s"))
+    @generator("out", "in", engine=command("printf", "%s"))
     def out(sample):
         assert sample.engine.run("$(echo a b); *") == "$(echo a b); *"
         return [1, 2]

@@ -6,9 +6,9 @@ from tensormill.lazy import lazy_names
 
 if TYPE_CHECKING:
     from tensormill.simulate.engines.contract import EngineError
-    from tensormill.simulate.engines.matlab import Matlab
-    from tensormill.simulate.engines.octave import Octave
-    from tensormill.simulate.engines.programs import Command, Program
+    from tensormill.simulate.engines.matlab import matlab
+    from tensormill.simulate.engines.octave import octave
+    from tensormill.simulate.engines.programs import command, program
     from tensormill.simulate.eye.trace import eye_aberrations
     from tensormill.simulate.generators import generator
     from tensormill.simulate.parameters import read_parameters
@@ -17,17 +17,17 @@ if TYPE_CHECKING:
     from tensormill.simulate.scaling import Scaling
 
 __all__ = [
-    "Command", "EngineError", "Matlab", "Octave", "Program", "Sample", "Samples", "Scaling", "Sweep",
-    "eye_aberrations", "generator", "read_parameters", "sweep",
+    "EngineError", "Sample", "Samples", "Scaling", "Sweep",
+    "command", "eye_aberrations", "generator", "matlab", "octave", "program", "read_parameters", "sweep",
 ]  # fmt: skip
 
 __getattr__ = lazy_names(
     __name__,
     {
         "EngineError": "engines.contract",
-        "Matlab": "engines.matlab",
-        "Octave": "engines.octave",
-        **dict.fromkeys(("Command", "Program"), "engines.programs"),
+        "matlab": "engines.matlab",
+        "octave": "engines.octave",
+        **dict.fromkeys(("command", "program"), "engines.programs"),
         "eye_aberrations": "eye.trace",
         "generator": "generators",
         "read_parameters": "parameters",

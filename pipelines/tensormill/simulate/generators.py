@@ -57,7 +57,7 @@ def generator(
     if batch_size is not None and not (per == "batch" and isinstance(batch_size, int) and batch_size > 0):
         raise Refused(f'batch_size cannot be {batch_size!r} here. Give a whole number above 0, with per="batch".')
     if not isinstance(engine, Engine | None):
-        raise Refused(f"engine cannot be {engine!r}. Give Octave(...), Matlab(...), Program(...) or Command(...).")
+        raise Refused(f"engine cannot be {engine!r}. Give octave(...), matlab(...), program(...) or command(...).")
     needed = tuple(dict.fromkeys([depends] if isinstance(depends, str) else depends))
     paths = tuple(map(Path, [files] if isinstance(files, str | os.PathLike) else files))
 

@@ -44,9 +44,15 @@ class Parameter:
     line: int = field(default=0, compare=False)
 
 
-def read_parameters(path: str | os.PathLike[str], dialect: Dialect | None = None) -> list[Parameter]:
+def read_parameters(
+    path: str | os.PathLike[str],
+    *,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+) -> list[Parameter]:
     """The file's lines in order, or `Refused` with the first one that is wrong."""
-    table = open_table(Path(path), dialect or Dialect(), expect=_REQUIRED)
+    table = open_table(Path(path), Dialect(delimiter, decimal, encoding), expect=_REQUIRED)
     header, parameters = _Header(table), list[Parameter]()
     for chunk in table.chunks():
         for line, reason in chunk.bad:

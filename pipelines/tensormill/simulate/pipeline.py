@@ -1,7 +1,7 @@
 """Parameter sweeps through generators and engines."""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,7 @@ from tensormill.core.contract import Batch, Columns, Combiner, Item, Pipeline, S
 from tensormill.core.steps import timed
 from tensormill.dataset.schema import Field
 from tensormill.errors import ItemError
-from tensormill.simulate.engines.contract import Engine, Runner, StartOptions
+from tensormill.simulate.engines.contract import Runner, StartOptions
 from tensormill.simulate.parameters import DRAW_COLUMN, SAMPLE_COLUMN
 from tensormill.simulate.plan import Plan, make_plan
 from tensormill.simulate.running import BatchRun
@@ -84,13 +84,13 @@ class Simulate(Pipeline):
         return earlier
 
     def setup(self) -> None:
-        """Generators with equal engines share one. It starts when a sample first needs it."""
-        self._runners: dict[Engine, Runner] = {}
+        """Generators share an engine where they can. It starts when a sample first needs it."""
+        self._runners: dict[Hashable, Runner] = {}
         self._scopes = []
         for generator in self._this.each:
             runner = None
             if engine := generator.engine:
-                runner = self._runners.setdefault(engine, engine.runner(self._start_options()))
+                runner = self._runners.setdefault(engine.process_key, engine.runner(self._start_options()))
             self._scopes.append(Scope(generator, self._plan.datasets, self._plan.seed, runner))
 
     def process_batch(self, batch: Batch) -> Columns:

@@ -59,7 +59,9 @@ class Plan:
 
 
 def make_plan(settings: SimulateSettings) -> Plan:
-    parameters = read_parameters(settings.parameters, settings.dialect)
+    parameters = read_parameters(
+        settings.parameters, delimiter=settings.delimiter, decimal=settings.decimal, encoding=settings.encoding
+    )
     datasets = by_dataset(parameters)
     generators = load_generators(settings.generators, parameters)
     rounds = rounds_of(generators, datasets, settings.parameters)

@@ -82,7 +82,7 @@ class _Inputs(Mapping[str, V]):
 class Sample(_Inputs[float]):
     """Maps each input's name to its value. `index` is the sample's number."""
 
-    def __init__(self, scope: Scope, values: Floats, index: int) -> None:
+    def __init__(self, scope: Scope, values: Floats, index: int, /) -> None:
         self._scope, self._values, self.index = scope, values, index
 
     def __getitem__(self, name: str) -> float:
@@ -100,7 +100,7 @@ class Sample(_Inputs[float]):
 class Samples(_Inputs[Floats]):
     """Maps each input's name to its values, [samples]. `index` is the samples' numbers."""
 
-    def __init__(self, scope: Scope, values: Floats, index: NDArray[np.int64]) -> None:
+    def __init__(self, scope: Scope, values: Floats, index: NDArray[np.int64], /) -> None:
         super().__init__(scope, values)
         self.index = index.copy()
 

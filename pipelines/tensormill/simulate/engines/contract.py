@@ -2,7 +2,7 @@
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -58,7 +58,10 @@ class Runner(ABC):
 
 
 class Engine(ABC):
-    """Engines that are equal can share a runner."""
+    @property
+    def process_key(self) -> Hashable:
+        """Engines with equal keys share a runner."""
+        return self
 
     @abstractmethod
     def located(self, folder: Path) -> Self:

@@ -1,9 +1,8 @@
 """What Octave and MATLAB share: the model's files, and the forms of arguments and results."""
 
-import copy
-import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,26 +16,22 @@ _CODE = re.compile(r"\.(m|p|mlx|oct|mex\w*)")
 _WORD = re.compile(r"[A-Za-z]\w*")
 
 
+@dataclass(frozen=True)
 class MEngine(Engine):
     """Each of `paths` is a folder of the model's code, or a file of it, whose folder then goes on the search path."""
 
-    def __init__(self, *paths: str | os.PathLike[str]) -> None:
-        self.paths = tuple(map(Path, paths or ["."]))
+    paths: tuple[Path, ...]
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, MEngine) and self._identity() == other._identity()
-
-    def __hash__(self) -> int:
-        return hash(self._identity())
+    @property
+    def process_key(self) -> Hashable:
+        return type(self), self.folders
 
     @property
     def folders(self) -> tuple[Path, ...]:
         return tuple(dict.fromkeys(path.parent if _CODE.fullmatch(path.suffix) else path for path in self.paths))
 
     def located(self, folder: Path) -> Self:
-        located = copy.copy(self)
-        located.paths = tuple(folder / path.expanduser() for path in self.paths)
-        return located
+        return replace(self, paths=tuple(folder / path.expanduser() for path in self.paths))
 
     def sources(self) -> Sequence[Path]:
         """All code in the folders; and each file, with the code that it names, and so on."""
@@ -52,9 +47,6 @@ class MEngine(Engine):
 
     def made_with(self) -> str:
         return type(self).__name__
-
-    def _identity(self) -> tuple[Any, ...]:
-        return type(self), self.folders
 
 
 def matrix_of(argument: Any) -> Floats:

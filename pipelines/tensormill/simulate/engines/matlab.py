@@ -3,13 +3,16 @@
 import contextlib
 import importlib
 import io
+import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tensormill.errors import Outage
 from tensormill.simulate.engines.contract import (
+    Engine,
     EngineDied,
     EngineError,
     EngineTimeout,
@@ -21,9 +24,12 @@ from tensormill.simulate.engines.m_files import MEngine, matrix_of, result_of, r
 from tensormill.simulate.engines.processes import Watchdog, lower_priority
 
 
-class Matlab(MEngine):
-    """Functions in MATLAB."""
+def matlab(*paths: str | os.PathLike[str]) -> Engine:
+    """Functions in MATLAB, from these folders or files."""
+    return Matlab(tuple(map(Path, paths or ["."])))
 
+
+class Matlab(MEngine):
     def runner(self, options: StartOptions) -> "MatlabRunner":
         return MatlabRunner(self, options)
 

@@ -3,13 +3,14 @@
 import math
 import os
 import struct
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tensormill.simulate.engines.contract import EngineError, StartOptions
+from tensormill.simulate.engines.contract import Engine, EngineError, StartOptions
 from tensormill.simulate.engines.m_files import MEngine, matrix_of, result_of, results_of
 from tensormill.simulate.engines.server import PIPES, Server, ServerRunner
 from tensormill.simulate.points import Floats
@@ -18,18 +19,21 @@ _MATRIX, _TEXT, _STRUCT = range(3)
 _HEADER = struct.Struct("=2d")
 
 
-class Octave(MEngine):
-    """Functions in GNU Octave. `program` is the command that starts it."""
+def octave(*paths: str | os.PathLike[str], program: str | os.PathLike[str] = "octave-cli") -> Engine:
+    """Functions in GNU Octave, from these folders or files. `program` is the command that starts it."""
+    return Octave(tuple(map(Path, paths or ["."])), os.fspath(program))
 
-    def __init__(self, *paths: str | os.PathLike[str], program: str | os.PathLike[str] = "octave-cli") -> None:
-        super().__init__(*paths)
-        self.program = os.fspath(program)
+
+@dataclass(frozen=True)
+class Octave(MEngine):
+    program: str
+
+    @property
+    def process_key(self) -> Hashable:
+        return super().process_key, self.program
 
     def runner(self, options: StartOptions) -> "OctaveRunner":
         return OctaveRunner(self, options)
-
-    def _identity(self) -> tuple[Any, ...]:
-        return *super()._identity(), self.program
 
 
 class OctaveRunner(ServerRunner):

@@ -3,6 +3,7 @@
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,26 +20,33 @@ _CANNOT_RUN = (126, 127)
 """The exit codes of a shell or a loader that could not find what it needs."""
 
 
-class _CommandLine(Engine):
-    """A command as a list of words, which no shell sees. It runs in the folder of its generator's file."""
+def program(*words: str | os.PathLike[str]) -> Engine:
+    """A program that stays up. It prints "ready", and then answers each line of numbers with one.
 
-    def __init__(self, *words: str | os.PathLike[str], folder: Path = Path()) -> None:
-        if not words or not all(isinstance(word, str | os.PathLike) for word in words):
-            raise Refused(f'give a command a word at a time, as in {type(self).__name__}("./solver", "--fast").')
-        self.words, self.folder = tuple(os.fspath(word) for word in words), folder
+    Each line starts with a serial number that its answer repeats, so a stray line cannot shift the rows.
+    """
+    return CommandLine(_checked(words), stays_up=True)
 
-    def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and vars(other) == vars(self)
 
-    def __hash__(self) -> int:
-        return hash(self.words)
+def command(*words: str | os.PathLike[str]) -> Engine:
+    """A program that runs once for each call."""
+    return CommandLine(_checked(words), stays_up=False)
+
+
+@dataclass(frozen=True)
+class CommandLine(Engine):
+    """No shell sees its `words`. It runs in `folder`."""
+
+    words: tuple[str, ...]
+    stays_up: bool
+    folder: Path = Path()
 
     @property
     def name(self) -> str:
         return os.path.basename(self.words[0])
 
     def located(self, folder: Path) -> Self:
-        return type(self)(*self.words, folder=folder)
+        return replace(self, folder=folder)
 
     def sources(self) -> Sequence[Path]:
         """The words that name files. A program on the PATH, like an installed library, is not compared."""
@@ -49,26 +57,12 @@ class _CommandLine(Engine):
         """Files count by their content, so that the folder can move."""
         return [os.path.basename(word) if os.path.isfile(self.folder / word) else word for word in self.words]
 
-
-class Program(_CommandLine):
-    """A program that stays up. It prints "ready", and then answers each line of numbers with one.
-
-    Each line starts with a serial number that its answer repeats, so a stray line cannot shift the rows.
-    """
-
-    def runner(self, options: StartOptions) -> "ProgramRunner":
-        return ProgramRunner(self, options)
-
-
-class Command(_CommandLine):
-    """A program that runs once for each call."""
-
-    def runner(self, options: StartOptions) -> "CommandRunner":
-        return CommandRunner(self, options)
+    def runner(self, options: StartOptions) -> Runner:
+        return ProgramRunner(self, options) if self.stays_up else CommandRunner(self, options)
 
 
 class ProgramRunner(ServerRunner):
-    def __init__(self, engine: Program, options: StartOptions) -> None:
+    def __init__(self, engine: CommandLine, options: StartOptions) -> None:
         super().__init__(options)
         self._engine, self._serial = engine, 0
 
@@ -94,7 +88,7 @@ class ProgramRunner(ServerRunner):
 
 
 class CommandRunner(Runner):
-    def __init__(self, engine: Command, options: StartOptions) -> None:
+    def __init__(self, engine: CommandLine, options: StartOptions) -> None:
         self._engine, self._options = engine, options
 
     @property
@@ -130,6 +124,12 @@ class CommandRunner(Runner):
         if code:
             raise EngineError(f"{engine.name} {ending(code)}", log or text[-2000:].strip())
         return text
+
+
+def _checked(words: Sequence[str | os.PathLike[str]]) -> tuple[str, ...]:
+    if not words or not all(isinstance(word, str | os.PathLike) for word in words):
+        raise Refused('give a command a word at a time, as in command("./solver", "--fast").')
+    return tuple(os.fspath(word) for word in words)
 
 
 def _words(argument: Any) -> list[str]:
