@@ -41,6 +41,7 @@ def npz_names(out):
 
 
 def test_a_scan_builds_what_it_can_and_accounts_for_the_rest(inputs, build, tmp_path, caplog):
+    caplog.set_level("WARNING")  # LocalCluster raised the level of the handler that pytest shares
     summary, out = build("episodes", **inputs), tmp_path / "out"
     assert (summary.items.built, summary.items.skipped, summary.rows, npz_names(out)) == (3, 1, 13, ["a", "b", "c"])
     assert verdicts(out / "validation.parquet") == {
@@ -149,6 +150,13 @@ def test_a_store_in_which_nothing_can_be_built_still_gets_its_table(inputs, buil
         "unreadable",
         "bad_meta",
     }
+
+
+def test_a_spec_without_labels_gives_unlabelled_windows(inputs, build, tmp_path):
+    inputs["channels"].write_text(json.dumps(spec(labels=None)))
+    build("episodes", **inputs, export="hdf5")
+    with h5py.File(tmp_path / "out/windows.h5") as file:
+        assert (set(file["y"]), len(file["classes"])) == ({-1}, 0)
 
 
 def test_episodes_are_found_with_and_without_host_folders(tmp_path):

@@ -106,6 +106,12 @@ def test_an_ambiguous_date_is_refused_and_its_setting_is_kept_in_the_spec(init, 
     assert init(tmp_path / "raw", "--date-order", "dmy")["streams"]["data"]["date_order"] == "dmy"
 
 
+def test_an_unusual_delimiter_is_kept_in_the_spec(init, tmp_path):
+    write_log(tmp_path / "raw/a.csv", "t~v", lambda k: f"{k}~{k % 5}.5")
+    spec = init(tmp_path / "raw", "--delimiter", "~")
+    assert tensor_windows(open_episode(tmp_path / "raw/a.csv"), spec).X[0, 0, :3].tolist() == [0.5, 1.5, 2.5]
+
+
 def test_wrong_requests_are_refused_with_the_cure(init, tmp_path):
     assert "No such file" in init(tmp_path / "raw", expect=2)
     write_log(tmp_path / "raw/a.csv", "v,w", lambda k: f"{k % 5},{k % 3}")

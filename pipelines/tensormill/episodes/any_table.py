@@ -19,12 +19,15 @@ from tensormill.tables.numbers import plain_numbers
 from tensormill.tables.reader import Chunk, Table, open_table
 
 TIME_OF_DAY = r"^(\d\d?:\d\d)"
+_USUAL = ",;\t|"  # delimiters that the shared reader finds by itself, so that a file may differ from the spec
 
 
 def read_any_table(data: bytes, name: str, stream: Stream) -> Readings:
     """The good rows, in the file's order. Raises `Refused` for a fault of the whole file."""
     wanted = [column for column in (stream.time, stream.date, *stream.fields, stream.label) if column]
     table = open_table(data, stream.dialect, expect=wanted, name=name)
+    if _holder(table, stream.time) is None and not stream.dialect.delimiter and stream.delimiter not in _USUAL:
+        table = open_table(data, replace(stream.dialect, delimiter=stream.delimiter), expect=wanted, name=name)
     absent = [column for column in wanted if _holder(table, column) is None]
     faults = {
         f"missing_column:{column}": f'{name} has no column "{column}"; {nearest(column, table.columns)}'

@@ -55,7 +55,7 @@ def compressed_npz(arrays: Mapping[str, NDArray[Any]]) -> Iterator[bytes]:
 
 def _deflated(header: bytes, array: NDArray[Any]) -> tuple[list[bytes], int]:
     """With the CRC. A strided view, such as overlapping windows, is laid out a cache-sized piece at a time."""
-    deflater, rows = isal_zlib.compressobj(1, wbits=-15), np.atleast_1d(array)
+    deflater, rows = isal_zlib.compressobj(2, wbits=-15), np.atleast_1d(array)
     pieces, crc = [deflater.compress(header)], isal_zlib.crc32(header)
     step = max(1, _CACHED_BYTES // max(1, rows[:1].nbytes))
     for start in range(0, len(rows), step):
