@@ -200,6 +200,7 @@ def test_tags_around_an_mp3_change_nothing():
         (floats(np.full(500, np.nan)), "NaN"),
         (floats(np.zeros(500), 7), "rate of 7 Hz"),
         (recorded(tone(), format="OGG") * 2, "several Ogg streams"),
+        (recorded(tone(), format="MP3") + recorded(tone(), 44100, "MP3"), "change partway"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

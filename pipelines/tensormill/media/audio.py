@@ -61,30 +61,18 @@ class AudioDecoder:
         for name, (least, most) in _RANGES.items():
             if getattr(self, name) is not None:
                 require_number(name, getattr(self, name), least, most)
-        if self.sample_rate and (problem := _problem_of(self._analysis(self.sample_rate))):
+        if self.sample_rate and (problem := _problem_of(_analysis(self, self.sample_rate))):
             raise Refused(f"{problem}.")
-        frames, values = self.shape_at(None)
+        frames, values = shape_at(self, None)
         if frames == 0 or (frames or 0) * values > MAX_VALUES:
             raise Refused(f"--max-seconds {self.max_seconds:g} gives {frames:,} frames, which is too few or too many.")
 
     @property
-    def needs_one_rate(self) -> bool:
-        """Whether files of different rates would give features of different shapes."""
-        if self.features == "raw":
-            return self.sample_rate is None and self.max_seconds is not None
-        return self.sample_rate is None and self.fft_size is None and not self.features.endswith("fbank")
-
-    @property
     def sample_shape(self) -> tuple[int, int]:
-        frames, values = self.shape_at(None)
-        if frames is None or self.needs_one_rate:
+        frames, values = shape_at(self, None)
+        if frames is None or needs_one_rate(self):
             raise Refused(f"clips have one shape only with {'max_seconds' if frames is None else 'a sample_rate'}.")
         return frames, values
-
-    def shape_at(self, rate: int | None) -> tuple[int | None, int]:
-        """Of the features of a file of this rate, if that is known. A length that varies is None."""
-        analysis = self._analysis(self.sample_rate or rate or _USUAL_RATE)
-        return self._frames(analysis), analysis.values
 
     def __call__(self, source: Source) -> NDArray[np.float32]:
         return self.clip(source).features
@@ -92,10 +80,10 @@ class AudioDecoder:
     def clip(self, source: Source) -> Clip:
         """The features with their true length."""
         sound = open_sound(source)
-        analysis = self._analysis(self.sample_rate or sound.samplerate)
+        analysis = _analysis(self, self.sample_rate or sound.samplerate)
         if problem := _problem_of(analysis):
             raise ItemError(problem)
-        frames = self._frames(analysis)
+        frames = _frames(self, analysis)
         needed = None if frames is None or self.normalize else analysis.samples(frames)
         signal = read_signal(sound, analysis.rate, self.channel, needed)[:needed]
         if not (found := analysis.frames(len(signal))):
@@ -105,22 +93,37 @@ class AudioDecoder:
         features = (normalized(features) if self.normalize else features)[:frames]
         return Clip(_padded(features, frames or found, self.pad_value), len(features), analysis.rate)
 
-    def _frames(self, analysis: Analysis) -> int | None:
-        """A shift is a whole number of samples, so rates differ by a few frames in `max_seconds`. Where that is
-        all they differ in, they get the frames of 16 kHz.
-        """
-        if self.max_seconds is None:
-            return None
-        counted = analysis if self.sample_rate or self.needs_one_rate else self._analysis(_USUAL_RATE)
-        return counted.frames(round(self.max_seconds * counted.rate))
 
-    def _analysis(self, rate: int) -> Analysis:
-        kaldi = self.features == "fbank"
-        width = int(rate * (self.window_seconds or (0.025 if kaldi else 0.04)))
-        shift = max(1, int(rate * (self.shift_seconds or (0.01 if kaldi else 0.02))))
-        fft_size = self.fft_size or (1 << (width - 1).bit_length() if kaldi else width)
-        window = self.window or ("povey" if kaldi else "hamming")
-        return Analysis(self.features, rate, width, shift, fft_size, window, self.bands)
+def needs_one_rate(decoder: AudioDecoder) -> bool:
+    """Whether files of different rates would give features of different shapes."""
+    if decoder.features == "raw":
+        return decoder.sample_rate is None and decoder.max_seconds is not None
+    return decoder.sample_rate is None and decoder.fft_size is None and not decoder.features.endswith("fbank")
+
+
+def shape_at(decoder: AudioDecoder, rate: int | None) -> tuple[int | None, int]:
+    """Of the features of a file of this rate, if that is known. A length that varies is None."""
+    analysis = _analysis(decoder, decoder.sample_rate or rate or _USUAL_RATE)
+    return _frames(decoder, analysis), analysis.values
+
+
+def _frames(decoder: AudioDecoder, analysis: Analysis) -> int | None:
+    """A shift is a whole number of samples, so rates differ by a few frames in `max_seconds`. Where that is
+    all they differ in, they get the frames of 16 kHz.
+    """
+    if decoder.max_seconds is None:
+        return None
+    counted = analysis if decoder.sample_rate or needs_one_rate(decoder) else _analysis(decoder, _USUAL_RATE)
+    return counted.frames(round(decoder.max_seconds * counted.rate))
+
+
+def _analysis(decoder: AudioDecoder, rate: int) -> Analysis:
+    kaldi = decoder.features == "fbank"
+    width = int(rate * (decoder.window_seconds or (0.025 if kaldi else 0.04)))
+    shift = max(1, int(rate * (decoder.shift_seconds or (0.01 if kaldi else 0.02))))
+    fft_size = decoder.fft_size or (1 << (width - 1).bit_length() if kaldi else width)
+    window = decoder.window or ("povey" if kaldi else "hamming")
+    return Analysis(decoder.features, rate, width, shift, fft_size, window, decoder.bands)
 
 
 def _problem_of(analysis: Analysis) -> str | None:

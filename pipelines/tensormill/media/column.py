@@ -30,7 +30,6 @@ class LazyColumn:
     """
 
     dtype = np.dtype(object)
-    ndim = 1
 
     def __init__(
         self,

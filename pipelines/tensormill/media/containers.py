@@ -71,6 +71,8 @@ def _counted_mp3(content: bytes) -> bytes:
     frames = list(_mp3_frames(content))
     if not frames:
         return content
+    if len({(content[at + 1] & 0x18, content[at + 2] & 0x0C, content[at + 3] >> 6 == 3) for at in frames}) > 1:
+        raise ItemError("its rate or channels change partway, and only the first part would be read. Split it.")
     first, header = frames[0], content[frames[0] : frames[0] + 4]
     mono, mpeg1 = header[3] >> 6 == 3, header[1] >> 3 & 3 == _MPEG1
     tag_at = 4 + ((17 if mono else 32) if mpeg1 else (9 if mono else 17))

@@ -1,15 +1,18 @@
 """Images and audio, decoded ahead of training."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tensormill.core.contract import Batch, Columns, Item, Pipeline, Stage
 from tensormill.core.steps import timed
 from tensormill.dataset.schema import Schema
 from tensormill.errors import ItemError, Refused
-from tensormill.media.kinds import Audio, Images
 from tensormill.media.listing import Folders, Manifest, columns_of
 from tensormill.media.settings import MediaSettings
+
+if TYPE_CHECKING:
+    from tensormill.media.audio_rows import AudioRows
+    from tensormill.media.image_rows import ImageRows
 
 
 class Media(Pipeline):
@@ -21,7 +24,7 @@ class Media(Pipeline):
 
     def check(self) -> None:
         settings = self.settings
-        self._kind = (Images if settings.kind == "image" else Audio)(settings.decoder_options())
+        self._kind = _kind_of(settings)
         self.batch_size = self._kind.batch_size
         self._listing: Manifest | Folders
         if settings.manifest is not None and settings.inputs is None:
@@ -70,3 +73,14 @@ class Media(Pipeline):
 
     def usual_exports(self) -> Sequence[str]:
         return ("npz", "hdf5")
+
+
+def _kind_of(settings: MediaSettings) -> "ImageRows | AudioRows":
+    """Only its own codec is imported."""
+    if settings.kind == "image":
+        from tensormill.media.image_rows import ImageRows
+
+        return ImageRows(settings.decoder_options())
+    from tensormill.media.audio_rows import AudioRows
+
+    return AudioRows(settings.decoder_options())

@@ -46,6 +46,16 @@ class PlainWav:
         return np.frombuffer(self._samples, "<i2", frames * self.channels).astype(dtype) * np.float32(1 / 32768)
 
 
+class _Content(io.BytesIO):
+    """A damaged header can send libsndfile to any offset, and an error in its callback is only printed."""
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        try:
+            return super().seek(offset, whence)
+        except (ValueError, OverflowError):
+            return -1
+
+
 def open_sound(source: Source) -> Any:
     """A `soundfile.SoundFile`, or its stand-in, that is known to be whole. It holds no file open."""
     with open_source(source) as file:
@@ -54,7 +64,7 @@ def open_sound(source: Source) -> Any:
         file.seek(0)
         content = whole_file(file.read())
     try:
-        sound = PlainWav.of(content) or soundfile.SoundFile(io.BytesIO(content))
+        sound = PlainWav.of(content) or soundfile.SoundFile(_Content(content))
     except soundfile.LibsndfileError as error:
         raise ItemError(f"not audio in a known format, or its header is damaged ({error.error_string})") from error
     if not LOWEST_RATE <= sound.samplerate <= HIGHEST_RATE:
