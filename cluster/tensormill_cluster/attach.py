@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 from distributed import Client, Security
@@ -13,7 +13,7 @@ from tensormill_cluster.fitness import Needs, unmet
 from tensormill_cluster.keeper import Keeper, Reminder
 from tensormill_cluster.request import Cluster, ClusterError, Request
 
-_CONNECT_S, _ANSWER_S = 15, 45
+_CONNECT_S, _ANSWER_S, _BUSY_ANSWER_S = 15, 45, 5
 _NO_WORKERS = "waiting for workers: the scheduler has none"
 
 
@@ -48,7 +48,7 @@ def attached(client: Any, request: Request) -> Iterator[Cluster]:
     cluster = Cluster(client, 0, _link(client), most_workers=request.workers)
     roll = _Roll(cluster, request)
     roll.call()
-    with witnessed(client, request.shared_folder), Keeper(roll.call, 1.0) as keeper:
+    with witnessed(client, request.shared_folder), Keeper(roll.call, 1.0, awaited=False) as keeper:
         cluster.check = keeper.check
         if not cluster.slots:
             bait = client.submit(int, pure=False)  # an adaptive cluster starts workers only for a task
@@ -63,24 +63,25 @@ def attached(client: Any, request: Request) -> Iterator[Cluster]:
         yield cluster
 
 
-def inspect_workers(client: Any, workers: Sequence[str], needs: Needs) -> None:
-    """Raise ClusterError if one is unfit. A worker that is too busy to answer, or has left, is let be."""
+def inspect_workers(client: Any, workers: Sequence[str], needs: Needs, *, at_work: bool = False) -> None:
+    """Raise ClusterError if one is unfit. Silence means nothing `at_work`, where an item may crash or hold the GIL."""
+    timeout_s = _BUSY_ANSWER_S if at_work else _ANSWER_S
     try:
-        answers = client.run(unmet, needs, workers=workers, on_error="return", callback_timeout=_ANSWER_S)
+        answers = client.run(unmet, needs, workers=workers, on_error="return", callback_timeout=timeout_s)
     except TimeoutError:
         return
     problems = [f"The worker {worker} {text}" for worker, answer in answers.items() for text in _problems(answer)]
-    silent = [worker for worker, answer in answers.items() if isinstance(answer, OSError)]
-    problems += [
-        f"The scheduler cannot call the worker {worker} back. Give both a network interface that they share."
-        for worker in (client.nthreads(silent) if silent else ())
-    ]
+    if not at_work and (silent := [worker for worker, answer in answers.items() if isinstance(answer, OSError)]):
+        cure = "Give both a network interface that they share."
+        problems += [
+            f"The scheduler cannot call the worker {worker} back. {cure}" for worker in client.nthreads(silent)
+        ]
     if problems:
         more = f"\nAnd {len(problems) - 3} more like these." if len(problems) > 3 else ""
         raise ClusterError("\n".join(problems[:3]) + more)
 
 
-def weaknesses(workers: Any) -> list[str]:
+def weaknesses(workers: Collection[Mapping[str, Any]]) -> list[str]:
     """How the settings of these workers, as the scheduler describes them, weaken what a build promises."""
     found = []
     if threads := max((worker["nthreads"] for worker in workers if worker["nthreads"] > 1), default=0):
@@ -116,7 +117,7 @@ class _Roll:
         try:
             threads = cluster.client.nthreads()
             if joined := [worker for worker in threads if worker not in self._known]:
-                inspect_workers(cluster.client, joined, self._needs)
+                inspect_workers(cluster.client, joined, self._needs, at_work=cluster.slots > 0)
         except OSError as error:
             raise ClusterError(f"The connection to the Dask scheduler was lost: {error}") from error
         self._known = threads

@@ -56,7 +56,7 @@ class Fleet:
         self._false_starts = self._short_lives = 0
         self._submit_at = self._list_at = self._changed_at = 0.0
         self._present: set[str] = set()
-        self._accepted = self._at_limit = self.has_served = False
+        self.accepted = self._at_limit = self.has_served = False
 
     def tend(self, paused_by_worker: Mapping[str, bool]) -> None:
         """One round, given the scheduler's workers by name. Raises ClusterError when no worker can be expected."""
@@ -148,7 +148,7 @@ class Fleet:
             try:
                 self._submit(next(self._names), min(missing, self._order.workers_per_job))
             except JobRefused as refusal:
-                if not self._accepted:
+                if not self.accepted:
                     raise
                 if self._jobs:  # most likely the site's limit on a user's jobs
                     if not self._at_limit:
@@ -162,4 +162,4 @@ class Fleet:
         folder = self._order.folder / name
         job_id, now = self._queue.submit(self._order.make_job(name, workers), folder), self._clock()
         self._jobs[name] = _Job(job_id, workers, folder, now + _UNLISTED_S, now)
-        self._accepted, self._changed_at, self._list_at = True, now, min(self._list_at, now + 1.0)
+        self.accepted, self._changed_at, self._list_at = True, now, min(self._list_at, now + 1.0)

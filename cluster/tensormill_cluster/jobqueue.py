@@ -41,9 +41,11 @@ def queued_cluster(profile: Profile, request: Request) -> Iterator[Cluster]:
     with quiet(request.verbose), _scheduler(profile, request, security) as (scheduler, client):
         fleet = Fleet(Queue(profile.scheduler), _order(profile, request, workers, scheduler.address, security), request)
         request.say(f"asking {profile.scheduler} for {workers} worker{'s' * (workers > 1)}")
+        # Closing the client wakes a driver that waits for a result which no worker is left to compute.
+        keeper = Keeper(lambda: fleet.tend(_paused_by_worker(scheduler)), 0.25, awaited=True, on_error=client.close)
         try:
-            # Closing the client wakes a driver that waits for a result which no worker is left to compute.
-            with Keeper(lambda: fleet.tend(_paused_by_worker(scheduler)), 0.5, client.close) as keeper:
+            with keeper:
+                keeper.wait_until(lambda: fleet.accepted, fleet.state, None)
                 keeper.wait_until(lambda: fleet.has_served, fleet.state, request.patience_s)
                 inspect_workers(client, list(client.nthreads())[:1], Needs.of_driver())  # can we reach them too?
                 yield Cluster(client, workers, dashboard_link(scheduler), keeper.check)

@@ -11,10 +11,15 @@ _FIRST_WORD_S, _LONGEST_SILENCE_S = 5.0, 300.0
 
 
 class Keeper:
-    """Calls `tend` again and again for the length of a `with` block, until it raises."""
+    """Calls `tend` again and again for the length of a `with` block, until it raises.
 
-    def __init__(self, tend: Callable[[], None], every_s: float, on_error: Callable[[], None] = lambda: None) -> None:
-        self._tend, self._every_s, self._on_error = tend, every_s, on_error
+    If `awaited`, the block does not end in the middle of a call.
+    """
+
+    def __init__(
+        self, tend: Callable[[], None], every_s: float, *, awaited: bool, on_error: Callable[[], None] = lambda: None
+    ) -> None:
+        self._tend, self._every_s, self._awaited, self._on_error = tend, every_s, awaited, on_error
         self._error: Exception | None = None
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="tensormill-keeper", daemon=True)
@@ -25,7 +30,8 @@ class Keeper:
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self._stopping.set()
-        self._thread.join()
+        if self._awaited:
+            self._thread.join()
         if isinstance(error, Exception) and error is not self._error:
             self.check()  # what the keeper found is the cause of whatever else went wrong
 
@@ -44,7 +50,6 @@ class Keeper:
 
     def _run(self) -> None:
         try:
-            self._tend()
             while not self._stopping.wait(self._every_s):
                 self._tend()
         except Exception as error:

@@ -53,7 +53,8 @@ class Network:
         process = self.python(node, "dask", *arguments, *where, **options)
         said = ""
         while not re.search("Scheduler at|Registered to", said):
-            assert (line := process.stderr.readline()), said
+            line = process.stderr.readline()
+            assert line, said
             said += line
 
     def _inside(self, node):

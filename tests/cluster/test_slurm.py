@@ -185,7 +185,7 @@ def test_check_names_a_node_with_other_versions_and_without_the_store(tmp_path):
 
 def test_a_job_that_waits_is_no_error(tmp_path):
     site = profile(tmp_path, directives=["--begin=now+1hour"])
-    ran = cli("cluster", "check", site, "--wait", 2, cwd=tmp_path)
+    ran = cli("cluster", "check", site, "--wait", 0, cwd=tmp_path)
     assert "ok: the scheduler accepts the job\nwaiting for workers from the queue: 1 job" in ran.stdout
 
 

@@ -34,7 +34,7 @@ class Session:
             raise Refused(f'A client and cluster="{options.cluster}" each say where to run. Give one of them.')
         self.scratch, self.options, self._client = scratch, options, client
         self._board = Board(str(scratch.parent.parent))
-        self._listeners = [*listeners, self._board]
+        self._listeners: list[Listener] = [*listeners, self._board]
         self._cluster: Cluster | None = None
         self._inputs: Sequence[Path] = ()
         self._stack = contextlib.ExitStack()
