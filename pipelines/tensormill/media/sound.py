@@ -43,7 +43,9 @@ class PlainWav:
         return None
 
     def read(self, frames: int, dtype: str) -> Signal:
-        return np.frombuffer(self._samples, "<i2", frames * self.channels).astype(dtype) * np.float32(1 / 32768)
+        signal: Signal = np.frombuffer(self._samples, "<i2", frames * self.channels).astype(dtype)
+        signal *= 1 / 32768
+        return signal
 
 
 class _Content(io.BytesIO):

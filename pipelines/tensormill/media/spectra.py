@@ -83,8 +83,7 @@ def _kaldi(signal: Floats, start: int, stop: int, analysis: Analysis) -> Floats:
     np.subtract(_framed(_emphasised(piece), analysis), left_of_mean[:, None], out=centred)
     centred[:, 0] = frames[:, 0] * (1 - _EMPHASIS) - left_of_mean
     padded *= _kaldi_window(analysis)
-    energies: Floats = np.maximum(_banded(scipy.fft.rfft(padded), analysis), _KALDI_FLOOR)
-    return np.log(energies)
+    return np.asarray(np.log(np.maximum(_banded(scipy.fft.rfft(padded), analysis), _KALDI_FLOOR)))
 
 
 def _ludwig(signal: Floats, start: int, stop: int, analysis: Analysis) -> Floats:
@@ -167,4 +166,4 @@ def _ludwig_filters(analysis: Analysis) -> Floats:
     edges = np.floor((analysis.fft_size + 1) * 700 * (10 ** (mels / 2595) - 1) / analysis.rate)[:, None]
     low, peak, high, bins = edges[:-2], edges[1:-1], edges[2:], np.arange(analysis.fft_size // 2 + 1)
     rising, falling = (bins - low) / np.maximum(peak - low, 1), (high - bins) / np.maximum(high - peak, 1)
-    return np.where(bins < peak, rising, falling).clip(min=0)
+    return np.asarray(np.where(bins < peak, rising, falling).clip(min=0))
