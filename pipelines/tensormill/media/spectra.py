@@ -83,7 +83,8 @@ def _kaldi(signal: Floats, start: int, stop: int, analysis: Analysis) -> Floats:
     np.subtract(_framed(_emphasised(piece), analysis), left_of_mean[:, None], out=centred)
     centred[:, 0] = frames[:, 0] * (1 - _EMPHASIS) - left_of_mean
     padded *= _kaldi_window(analysis)
-    return np.asarray(np.log(np.maximum(_banded(scipy.fft.rfft(padded), analysis), _KALDI_FLOOR)))
+    logs: Floats = np.log(np.maximum(_banded(scipy.fft.rfft(padded), analysis), _KALDI_FLOOR))
+    return logs
 
 
 def _ludwig(signal: Floats, start: int, stop: int, analysis: Analysis) -> Floats:
