@@ -99,7 +99,7 @@ def _ludwig(signal: Floats, start: int, stop: int, analysis: Analysis) -> Floats
     window = _window(analysis.window, analysis.width)
     spectra = scipy.fft.rfft(frames * window, analysis.fft_size)
     if analysis.features == "ludwig-fbank":
-        return np.log(_banded(spectra, analysis) + 1e-10)
+        return np.asarray(np.log(_banded(spectra, analysis) + 1e-10))
     if analysis.features == "group-delay":
         weighted = scipy.fft.rfft(frames * (window * np.arange(analysis.width)), analysis.fft_size)
         return np.asarray((spectra * weighted.conj()).real / (np.abs(spectra) ** 2 + 1e-10))
