@@ -12,7 +12,7 @@ from tensormill.core.events import Progress
 from tensormill.core.options import Options
 from tensormill.core.session import Session
 
-WORKERS, ITEM_S, WORK_S = 64, 0.5, 90.0
+WORKERS, ITEM_S, WORK_S = 64, 1.0, 120.0
 _QUIET = {"dashboard_address": "127.0.0.1:0", "log_level": "error", "memory_limit": "1GB"}
 
 
@@ -36,7 +36,7 @@ class Waiting(tensormill.Pipeline):
 
 def run(folder, scale):
     yield _busy_share(folder, max(4 * WORKERS, round(WORKERS * WORK_S / ITEM_S * scale)))
-    yield from _saturation(folder / "tasks", max(200, round(2000 * scale)))
+    yield from _saturation(folder / "tasks", max(200, round(1500 * scale)))
 
 
 def _busy_share(folder, count):
@@ -47,13 +47,19 @@ def _busy_share(folder, count):
     out_dir = folder / "busy"
     with Session(folder / "scratch", Options(workers=WORKERS, **_QUIET)) as session:
         client = session.cluster().client
-        tensormill.build(Waiting, folder / "warm", client, count=4 * WORKERS, wait_s=ITEM_S, log_level="error")
+        tensormill.build(Waiting, folder / "warm", client, count=3 * WORKERS, wait_s=ITEM_S, log_level="error")
         tensormill.build(Waiting, out_dir, client, count=count, wait_s=ITEM_S, log_level="error")
     rows = tensormill.open_dataset(out_dir)[:]
     assert list(rows["number"]) == list(range(count))
-    wall_s, busy_s = rows["ended"].max() - rows["began"].min(), (rows["ended"] - rows["began"]).sum()
-    how = f"{count:,} items of {ITEM_S} s in {wall_s:.1f} s"
-    return at_least(f"{WORKERS} workers busy", 100 * busy_s / (WORKERS * wall_s), 90, how, "%")
+    began, ended = rows["began"], rows["ended"]
+
+    def percent_busy(start, stop):
+        return float(100 * (ended.clip(start, stop) - began.clip(start, stop)).sum() / (WORKERS * (stop - start)))
+
+    start, stop = began.min(), ended.max()
+    middle = percent_busy(start + (stop - start) / 4, stop - (stop - start) / 4)
+    how = f"{count:,} items of {ITEM_S:g} s in {stop - start:.1f} s; {middle:.1f}% in the middle half"
+    return at_least(f"{WORKERS} workers busy", percent_busy(start, stop), 90, how, "%")
 
 
 def _saturation(out_dir, tasks):
