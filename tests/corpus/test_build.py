@@ -9,8 +9,9 @@ import needs
 import tensormill
 from commands import cli
 from made import corpus as made
-from tensormill.corpus import MultiTierLoader, ShardSet, StreamLoader, decode, encode, stable_cfg
+from tensormill.corpus import MultiTierLoader, StreamLoader, decode, encode, stable_cfg
 from tensormill.corpus.planes import PLANES
+from tensormill.corpus.shards import Shard
 from tensormill.dataset.status import failures
 
 
@@ -52,7 +53,7 @@ def test_the_real_corpus_matches_its_goldens(tmp_path, build, workers):
 def test_the_raw_files_build(tmp_path, build):
     summary = build("corpus", input=needs.shared("corpus", "raw"))
     assert (summary.items.built, summary.items.skipped, summary.items.failed) == (5, 1, 0)
-    shard = ShardSet(tmp_path / "out/shards/v1_punct")
+    shard = Shard(tmp_path / "out/shards/v1_punct")
     texts = {name: text_of(shard, row) for row, name in enumerate(shard.ids.to_pylist())}
     assert "ἄριστα μόνον παρεσκευάσασθαι τοῖς Συρακοσίοις." in texts["ISic000827.xml"]
     assert "τῶν δύο ὁδῶν. Ἡ μὲν οὖν" in texts["tlg1311.tlg001.1st1K-grc1.xml"]
@@ -66,7 +67,7 @@ def test_the_usual_export_orders_tiers_and_finds_duplicates_across_them(tmp_path
     assert main["clean"] == [1.0] * 10 + [0.75] * 10
     assert (main["region_id"][9:11], main["century_id"][9:11]) == ([14, 2], [15, 3])
     assert (bronze["id"][-1], bronze["dup_frac"]) == ("copy", [0.0] * 10 + [1.0])
-    assert text_of(ShardSet(out / "shards/v1_punct"), 10) == decode(encode(records[1]["text"]))
+    assert text_of(Shard(out / "shards/v1_punct"), 10) == decode(encode(records[1]["text"]))
     assert sorted(path.name for path in (out / "shards/bronze_punct").iterdir()) == sorted(
         [*(f"{name}.bin" for name in PLANES), "index.parquet", "index_dedup.parquet"]
     )
@@ -116,7 +117,7 @@ def test_a_corpus_with_nothing_kept_exports_empty_shards(tmp_path, build):
 def test_a_latin_corpus_builds_and_its_shards_know_their_alphabet(tmp_path, build):
     source = made.write_jsonl(tmp_path / "a.jsonl", [{"text": "Arma vi[rum]que canō, Troiæ."}, {"text": "a λόγος"}])
     build("corpus", input=source, alphabet="latin", mend="brackets")
-    assert text_of(ShardSet(tmp_path / "out/shards/v1_punct"), 0) == "Arma virumque canō, Troiae."
+    assert text_of(Shard(tmp_path / "out/shards/v1_punct"), 0) == "Arma virumque canō, Troiae."
     assert failures(tmp_path / "out/dataset", "skipped")[0]["reason"] == "nonlatin"
     with pytest.raises(tensormill.Refused, match="--alphabet was 'latin'"):
         build("corpus", input=source, mend="brackets")

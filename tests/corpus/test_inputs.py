@@ -12,10 +12,11 @@ import zstandard
 
 from made import corpus as made
 from tensormill import Batch, Outage, Refused
-from tensormill.corpus import decode, sources
+from tensormill.corpus import decode
+from tensormill.corpus.inputs import sources
+from tensormill.corpus.inputs.tei import tei_text
 from tensormill.corpus.pipeline import Corpus
 from tensormill.corpus.planes import PLANES
-from tensormill.corpus.tei import tei_text
 
 RECORDS = [
     {"id": "a", "text": "Ἐν ἀρχῇ, ἦν;\nὁ λόγος.", "tier": "bronze", "clean": 0.25, "region": "Attica", "tpq": -450},

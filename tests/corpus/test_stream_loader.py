@@ -12,7 +12,9 @@ import pytest
 import needs
 from made import corpus as made
 from tensormill import Refused
-from tensormill.corpus import ShardSet, StreamLoader, anneal_cfg, decode, holdout, stable_cfg
+from tensormill.corpus import StreamLoader, anneal_cfg, decode, stable_cfg
+from tensormill.corpus.loading import holdout
+from tensormill.corpus.shards import Shard
 
 EPIC = {"id": "epic", "text": made.text(random.Random(9), 3000), "tier": "pristine", "source": "made"}
 
@@ -42,7 +44,7 @@ def runs_of(texts):
 
 
 def test_rows_hold_their_spans_and_then_padding(tree):
-    loader, shard = StreamLoader(anneal_cfg(tree), 6), ShardSet.get(tree / "shards/v1_punct")
+    loader, shard = StreamLoader(anneal_cfg(tree), 6), Shard.get(tree / "shards/v1_punct")
     batch, padding = loader.batch(2), {"chars": 26, "boundary": 3, "dia": 48, "cap": 0, "punct": 6}
     padding |= {"region_id": 14, "century_id": 15, "seg_id": 0}
     for row, spans in enumerate(loader.spans(2)):
@@ -61,7 +63,7 @@ def test_rows_hold_their_spans_and_then_padding(tree):
 @pytest.mark.parametrize("window", [9, 200, 1000, 4096])
 def test_an_epoch_draws_every_letter_once_and_fills_99_percent_of_each_row(shards, window):
     tree = shards([*made.records(30), EPIC])
-    loader, shard = StreamLoader(anneal_cfg(tree, window, exclude_holdout=False), 4), ShardSet(tree / "shards/v1_punct")
+    loader, shard = StreamLoader(anneal_cfg(tree, window, exclude_holdout=False), 4), Shard(tree / "shards/v1_punct")
     everything = [
         ("gold", row, place) for row in shard.eligible(0, 1, "pristine", False) for place in range(shard.length[row])
     ]
@@ -158,7 +160,7 @@ def test_held_out_text_is_cut_from_every_record_that_repeats_it(shards, monkeypa
     trained = [text for step in range(12) for text in segments_of(loader.batch(step))]
     assert len(held) > 200
     assert not held & runs_of(trained)
-    length = ShardSet.get(tree / "shards/v1_punct").length[40]
+    length = Shard.get(tree / "shards/v1_punct").length[40]
     assert (
         0.8 < len({at for tier, row, at in letters_of(loader, range(12)) if (tier, row) == ("gold", 40)}) / length < 1
     )

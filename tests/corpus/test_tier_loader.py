@@ -127,5 +127,7 @@ def test_a_shard_without_its_optional_parts_has_the_defaults(shards):
     shard = ShardSet.get(folder)
     assert shard is ShardSet.get(str(folder))
     assert (shard.punct, shard.dup[0], shard.region_id[0], shard.century_id[0]) == (None, 0, 14, 15)
-    assert bytes(shard.planes["punct"].data) == bytes(len(shard.chars))
+    assert pickle.loads(pickle.dumps(shard)) is shard
+    (record,) = MultiTierLoader(stable_cfg(folder.parents[1], (0, 0, 1))).records(1)
+    assert b"".join([record["punct"]]) == bytes(len(record["chars"]))
     assert (shard.tier[0], shard.eligible(0.0, 0.7).tolist()) == ("bronze", list(range(1, 10)))

@@ -8,10 +8,11 @@ if TYPE_CHECKING:
     from tensormill.corpus.config import DataConfig, TierSpec, anneal_cfg, stable_cfg
     from tensormill.corpus.decoder import decode
     from tensormill.corpus.encoder import encode, encode_many
+    from tensormill.corpus.loading.shard_set import ShardSet
+    from tensormill.corpus.loading.stream_loader import StreamLoader
+    from tensormill.corpus.loading.tier_loader import MultiTierLoader
     from tensormill.corpus.metadata import UNK_CENTURY, UNK_REGION
-    from tensormill.corpus.shards import HOLDOUT_MOD, ShardSet
-    from tensormill.corpus.stream_loader import StreamLoader
-    from tensormill.corpus.tier_loader import MultiTierLoader
+    from tensormill.corpus.shards import HOLDOUT_MOD
 
 __all__ = [
     "HOLDOUT_MOD", "UNK_CENTURY", "UNK_REGION", "DataConfig", "MultiTierLoader", "ShardSet", "StreamLoader",
@@ -25,8 +26,9 @@ __getattr__ = lazy_names(
         "decode": "decoder",
         **dict.fromkeys(("encode", "encode_many"), "encoder"),
         **dict.fromkeys(("UNK_CENTURY", "UNK_REGION"), "metadata"),
-        **dict.fromkeys(("HOLDOUT_MOD", "ShardSet"), "shards"),
-        "StreamLoader": "stream_loader",
-        "MultiTierLoader": "tier_loader",
+        "HOLDOUT_MOD": "shards",
+        "ShardSet": "loading.shard_set",
+        "StreamLoader": "loading.stream_loader",
+        "MultiTierLoader": "loading.tier_loader",
     },
 )

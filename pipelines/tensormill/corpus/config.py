@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tensormill.corpus.metadata import BRONZE, PRISTINE, REPAIRED
-from tensormill.corpus.shards import BRONZE_SHARD, MAIN_SHARD, ShardSet
+from tensormill.corpus.planes import Ints
+from tensormill.corpus.shards import BRONZE_SHARD, MAIN_SHARD, Shard
 from tensormill.errors import Refused
 
 
@@ -65,18 +66,18 @@ class Tier(NamedTuple):
     """A tier as it stood in its configuration when the loader was made."""
 
     name: str
-    shard: ShardSet
+    shard: Shard
     tier_filter: str | None
     min_clean: float
     drop_dup_frac: float
 
-    def rows(self, *, exclude_holdout: bool) -> Any:
+    def rows(self, *, exclude_holdout: bool) -> Ints:
         return self.shard.eligible(self.min_clean, self.drop_dup_frac, self.tier_filter, exclude_holdout)
 
     def why_empty(self) -> str:
         return (
             f'"{self.name}" has no rows left of the {len(self.shard):,} in {self.shard.path} (tiers there: '
-            f"{self.shard.tiers}; tier_filter {self.tier_filter!r}, min_clean {self.min_clean}, drop_dup_frac "
+            f"{self.shard.tier_names}; tier_filter {self.tier_filter!r}, min_clean {self.min_clean}, drop_dup_frac "
             f"{self.drop_dup_frac})"
         )
 
@@ -90,7 +91,7 @@ def open_tiers(cfg: DataConfig) -> dict[Tier, float]:
         if not isinstance(value, numbers.Real) or math.isnan(value) or (name in weights and math.isinf(value)):
             raise Refused(f"{name} must be a number, not {value!r}.")
     tiers = {
-        Tier(name, ShardSet.get(spec.path), spec.tier_filter, cfg.min_clean, cfg.drop_dup_frac): float(spec.weight)
+        Tier(name, Shard.get(spec.path), spec.tier_filter, cfg.min_clean, cfg.drop_dup_frac): float(spec.weight)
         for name, spec in cfg.tiers.items()
         if spec.weight > 0
     }

@@ -14,12 +14,12 @@ from tensormill.core.table_settings import TableSettings
 from tensormill.corpus import duplicates, export, rows, stats
 from tensormill.corpus.alphabet import load_alphabet
 from tensormill.corpus.encoder import MIN_SHARE, encode_groups
-from tensormill.corpus.inputs import XML, find_inputs, list_records
+from tensormill.corpus.inputs.listing import XML, find_inputs, list_records
+from tensormill.corpus.inputs.records import Record
+from tensormill.corpus.inputs.sources import Cursor, Source
+from tensormill.corpus.inputs.tei import read_tei
 from tensormill.corpus.mending import Mend, mender
 from tensormill.corpus.metadata import PRISTINE
-from tensormill.corpus.records import Record
-from tensormill.corpus.sources import Cursor, Source
-from tensormill.corpus.tei import read_tei
 from tensormill.dataset.schema import Schema
 from tensormill.errors import ItemError, Outage, Refused, Skip
 from tensormill.export.contract import Export

@@ -9,9 +9,9 @@ import pyarrow as pa
 from tensormill.corpus.alphabet import Alphabet
 from tensormill.corpus.effects import Kind
 from tensormill.corpus.encoder import Encoded
+from tensormill.corpus.inputs.records import Record
 from tensormill.corpus.metadata import century_id, clean_of, region_id, tier_of
 from tensormill.corpus.planes import PLANES, SENTENCE, WORD
-from tensormill.corpus.records import Record
 from tensormill.dataset.rows import Ragged, offsets_of
 from tensormill.dataset.schema import Field
 from tensormill.errors import Skip

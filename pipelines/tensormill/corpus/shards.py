@@ -31,10 +31,10 @@ _CURE = "Copy the directory again, or export it again."
 _WORD_END, _SENTENCE_END = bytes([WORD]), bytes([SENTENCE])
 
 
-class ShardSet:
+class Shard:
     """The planes are [letters] and read-only; the other arrays are [rows]. It pickles as its path."""
 
-    _opened: ClassVar[dict[Path, "ShardSet"]] = {}
+    _opened: ClassVar[dict[Path, "Shard"]] = {}
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().resolve()
@@ -47,7 +47,7 @@ class ShardSet:
         self.region_id: Ints = _filled(index, "region_id", UNK_REGION)
         self.century_id: Ints = _filled(index, "century_id", UNK_CENTURY)
         tiers = index["tier"].combine_chunks().dictionary_encode()
-        self._tier_names, self._tier_codes = tiers.dictionary.to_pylist(), tiers.indices.to_numpy()
+        self.tier_names, self._tier_codes = tiers.dictionary.to_pylist(), tiers.indices.to_numpy()
         self._ids = index["id"] if "id" in index.column_names else None
         self._alphabet = (index.schema.metadata or {}).get(ALPHABET_KEY)
 
@@ -55,12 +55,11 @@ class ShardSet:
         present = [name for name in PLANES if name != "punct" or (self.path / "punct.bin").exists()]
         self._maps = {name: _mapped(self.path / f"{name}.bin", letters) for name in present}
         planes = {name: np.frombuffer(mapped, np.uint8) for name, mapped in self._maps.items()}
-        self.chars, self.boundary, self.dia, self.cap = (planes[name] for name in PLANES[:4])
-        self.punct: Plane | None = planes.get("punct")
-        self.planes: dict[str, Plane] = planes if "punct" in planes else planes | {"punct": _zeros(letters)}
+        self.chars, self.has_punct = planes["chars"], "punct" in planes
+        self.planes: dict[str, Plane] = planes if self.has_punct else planes | {"punct": _zeros(letters)}
 
     @classmethod
-    def get(cls, path: str | os.PathLike[str]) -> "ShardSet":
+    def get(cls, path: str | os.PathLike[str]) -> "Shard":
         """The same object for the same directory, for as long as its files stay as they are."""
         path = Path(path).expanduser().resolve()
         if path not in cls._opened or cls._opened[path].stamp != _stamp_of(path):
@@ -75,11 +74,7 @@ class ShardSet:
 
     @cached_property
     def tier(self) -> NDArray[Any]:
-        return np.asarray(np.array(self._tier_names, object)[self._tier_codes])
-
-    @property
-    def tiers(self) -> list[str]:
-        return list(self._tier_names)
+        return np.asarray(np.array(self.tier_names, object)[self._tier_codes])
 
     @property
     def ids(self) -> Any:
@@ -96,18 +91,15 @@ class ShardSet:
     @cached_property
     def fingerprint(self) -> str:
         """Of the records' lengths and tiers and of a sample of their letters. A copy of the directory has the same."""
-        digest = xxh3_64(repr(self._tier_names).encode())
+        digest = xxh3_64(repr(self.tier_names).encode())
         for array in (self.length, self._tier_codes, self.chars[:: 1 + len(self.chars) // 256]):
             digest.update(array.tobytes())
         return digest.hexdigest()
 
-    def eligible(
-        self, min_clean: float, drop_dup: float, tier_filter: str | None = None, exclude_holdout: bool = True
-    ) -> Ints:
-        """Ascending rows. This holdout is MultiTierLoader's: every row whose number is a multiple of HOLDOUT_MOD."""
+    def eligible(self, min_clean: float, drop_dup: float, tier_filter: str | None, exclude_holdout: bool) -> Ints:
         wanted = (self.clean >= min_clean) & (self.dup < drop_dup)
         if tier_filter is not None:
-            wanted &= np.array([name == tier_filter for name in self._tier_names], bool)[self._tier_codes]
+            wanted &= np.array([name == tier_filter for name in self.tier_names], bool)[self._tier_codes]
         if exclude_holdout:
             wanted[::HOLDOUT_MOD] = False
         return np.flatnonzero(wanted)
@@ -125,8 +117,8 @@ class ShardSet:
         return 0
 
 
-def _reopen(path: Path, fingerprint: str) -> ShardSet:
-    shard = ShardSet.get(path)
+def _reopen(path: Path, fingerprint: str) -> Shard:
+    shard = Shard.get(path)
     if shard.fingerprint != fingerprint:
         raise Refused(f"{path}: changed since it was opened. Open it again.")
     return shard

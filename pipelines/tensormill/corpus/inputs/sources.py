@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from tensormill.corpus.records import COLUMNS, Record, chunk_records, json_record, numbers_in
+from tensormill.corpus.inputs.records import COLUMNS, Record, chunk_records, json_record, numbers_in
 from tensormill.tables.cells import Cells
 from tensormill.tables.dialect import Dialect
 from tensormill.tables.encoding import UTF8

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensormill.corpus.alphabet import Alphabet
+from tensormill.corpus.loading.tier_stream import Span
 from tensormill.corpus.metadata import UNK_CENTURY, UNK_REGION
 from tensormill.corpus.planes import PLANES, end_to_end
-from tensormill.corpus.shards import ShardSet
-from tensormill.corpus.tier_stream import Span
+from tensormill.corpus.shards import Shard
 
 
 def padding_of(alphabet: Alphabet) -> dict[str, int]:
@@ -20,7 +20,7 @@ def padding_of(alphabet: Alphabet) -> dict[str, int]:
     return planes | {"region_id": UNK_REGION, "century_id": UNK_CENTURY, "seg_id": 0}
 
 
-def pack(rows: Sequence[tuple[ShardSet, list[Span]]], width: int, padding: dict[str, int]) -> dict[str, NDArray[Any]]:
+def pack(rows: Sequence[tuple[Shard, list[Span]]], width: int, padding: dict[str, int]) -> dict[str, NDArray[Any]]:
     batch = {
         name: np.full((len(rows), width), value, np.uint8 if name in PLANES else np.int32)
         for name, value in padding.items()

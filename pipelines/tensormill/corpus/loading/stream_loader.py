@@ -12,11 +12,11 @@ from xxhash import xxh3_64_hexdigest
 
 from tensormill.corpus.alphabet import Alphabet
 from tensormill.corpus.config import DataConfig, Tier, check_rank, open_tiers, report_empty, whole_number
-from tensormill.corpus.holdout import NO_HOLDOUT, find_holdout
-from tensormill.corpus.packing import pack, padding_of
-from tensormill.corpus.schedule import Phase, phase_of, rows_before, source_of
-from tensormill.corpus.shards import HOLDOUT_MOD, ShardSet
-from tensormill.corpus.tier_stream import Span, TierStream
+from tensormill.corpus.loading.holdout import NO_HOLDOUT, find_holdout
+from tensormill.corpus.loading.packing import pack, padding_of
+from tensormill.corpus.loading.schedule import Phase, phase_of, rows_before, source_of
+from tensormill.corpus.loading.tier_stream import Span, TierStream
+from tensormill.corpus.shards import HOLDOUT_MOD, Shard
 from tensormill.errors import Refused
 
 Packed = dict[str, NDArray[Any]]
@@ -152,7 +152,7 @@ class StreamLoader:
         scaled = [weights.get(tier, 0.0) * scale for tier, scale in zip(self._tiers, scales, strict=True)]
         return phase_of(step * self.global_rows, scaled)
 
-    def _rows(self, step: int) -> list[tuple[ShardSet, list[Span]]]:
+    def _rows(self, step: int) -> list[tuple[Shard, list[Span]]]:
         count, rows = self.global_rows // self.world_size, []
         first = whole_number("step", step, 0) * self.global_rows + self.rank * count
         for row in range(first, first + count):
@@ -203,7 +203,7 @@ def _check_mix(
             raise Refused(f"anneal has window_chars {anneal.window_chars}, not {cfg.window_chars}. Make them equal.")
 
 
-def _one_alphabet(shards: list[ShardSet]) -> Alphabet:
+def _one_alphabet(shards: list[Shard]) -> Alphabet:
     for shard in shards:
         if shard.alphabet != shards[0].alphabet:
             raise Refused(f"{shard.path} and {shards[0].path} were built with different alphabets.")

@@ -13,7 +13,7 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from tensormill.corpus.planes import Ints, Plane
 from tensormill.corpus.runs import RUN, Window, windows_over
-from tensormill.corpus.shards import ShardSet
+from tensormill.corpus.shards import Shard
 from tensormill.dataset import storage
 from tensormill.dataset.digest import Hashes
 from tensormill.dataset.rows import offsets_of
@@ -33,7 +33,7 @@ class Holdout(NamedTuple):
 NO_HOLDOUT = Holdout(*np.empty((3, 0), np.int64))
 
 
-def find_holdout(shards: Sequence[ShardSet], share: float, cache: str | os.PathLike[str] | None) -> list[Holdout]:
+def find_holdout(shards: Sequence[Shard], share: float, cache: str | os.PathLike[str] | None) -> list[Holdout]:
     """Reads every letter once, unless `cache` is a folder in which an earlier call left its answer."""
     held = [_held_rows(shard, share) for shard in shards]
     if cache is None:
@@ -54,13 +54,13 @@ def _digest(array: Ints) -> str:
     return xxh3_64_hexdigest(array.tobytes())
 
 
-def _held_rows(shard: ShardSet, share: float) -> Ints:
+def _held_rows(shard: Shard, share: float) -> Ints:
     ids = (text for chunk in shard.ids.chunks for text in chunk.to_pylist())
     hashes = np.fromiter((xxh3_64_intdigest(text.encode()) for text in ids), np.uint64, len(shard))
     return np.flatnonzero(hashes / 2.0**64 < share)
 
 
-def _with_overlaps(shards: Sequence[ShardSet], held: Sequence[Ints]) -> list[Holdout]:
+def _with_overlaps(shards: Sequence[Shard], held: Sequence[Ints]) -> list[Holdout]:
     """A held-out record repeats itself, so the ranges that are found include the records themselves."""
     hashes = [
         hashes
@@ -78,7 +78,7 @@ def _with_overlaps(shards: Sequence[ShardSet], held: Sequence[Ints]) -> list[Hol
     return found
 
 
-def _letters_of(shard: ShardSet, rows: Ints) -> Plane:
+def _letters_of(shard: Shard, rows: Ints) -> Plane:
     spans = zip(shard.offset[rows].tolist(), shard.length[rows].tolist(), strict=True)
     return np.concatenate([shard.chars[:0], *(shard.chars[start : start + length] for start, length in spans)])
 

@@ -10,7 +10,7 @@ import numpy as np
 from xxhash import xxh3_64, xxh3_64_intdigest
 
 from tensormill.corpus.config import Tier
-from tensormill.corpus.holdout import Holdout
+from tensormill.corpus.loading.holdout import Holdout
 from tensormill.corpus.planes import Ints, end_to_end
 from tensormill.corpus.runs import RUN
 from tensormill.dataset.digest import mix

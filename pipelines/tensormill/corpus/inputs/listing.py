@@ -11,9 +11,9 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from tensormill.core.contract import Item
 from tensormill.core.inputs import find_files
+from tensormill.corpus.inputs.records import NO_TEXT, YEARS, Record
+from tensormill.corpus.inputs.sources import JsonLines, OtherTable, Source
 from tensormill.corpus.metadata import YEAR
-from tensormill.corpus.records import NO_TEXT, YEARS, Record
-from tensormill.corpus.sources import JsonLines, OtherTable, Source
 from tensormill.errors import Refused
 from tensormill.tables.dialect import Dialect
 from tensormill.tables.formats import BadRow

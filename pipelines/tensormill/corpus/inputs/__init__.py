@@ -1,0 +1,1 @@
+"""Find a corpus's files, list their records on the driver, and read them on the workers."""

@@ -1,0 +1,1 @@
+"""Feed shard directories to training."""
