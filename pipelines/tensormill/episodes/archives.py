@@ -14,7 +14,7 @@ from tensormill.errors import Refused
 from tensormill.tables.streams import read_blocks
 
 _ZSTD, _SKIPPABLE = b"\x28\xb5\x2f\xfd", b"\x2a\x4d\x18"
-_HELD_BYTES = 256 << 20
+_HELD_BYTES = 64 << 20
 """Content of unknown size is only counted beyond this, and is unpacked again if it turns out to fit."""
 
 _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, struct.error, EOFError, OSError, ValueError)
