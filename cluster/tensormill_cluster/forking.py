@@ -25,7 +25,7 @@ OUR_SAFE_PATH = "tensormill"
 """As PYTHONSAFEPATH, this keeps files in the current folder from standing in for libraries."""
 
 _DASK_MODULES = ("distributed.http.statics", "tornado.platform.asyncio", "numpy.ma", "tensormill_cluster.waves")
-_ours: list[int] = []
+_ours: list[int | None] = []
 
 
 @contextlib.contextmanager

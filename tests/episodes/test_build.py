@@ -40,8 +40,7 @@ def npz_names(out):
     return sorted(path.stem for path in out.glob("host=*/*.npz"))
 
 
-def test_a_scan_builds_what_it_can_and_accounts_for_the_rest(inputs, build, tmp_path, caplog):
-    caplog.set_level("WARNING")  # LocalCluster raised the level of the handler that pytest shares
+def test_a_scan_builds_what_it_can_and_accounts_for_the_rest(inputs, build, tmp_path, capsys):
     summary, out = build("episodes", **inputs), tmp_path / "out"
     assert (summary.items.built, summary.items.skipped, summary.rows, npz_names(out)) == (3, 1, 13, ["a", "b", "c"])
     assert verdicts(out / "validation.parquet") == {
@@ -50,7 +49,7 @@ def test_a_scan_builds_what_it_can_and_accounts_for_the_rest(inputs, build, tmp_
         "c": ("degraded", ["low_coverage:rx", "missing_column:rx bytes"]),
         "d": ("rejected", ["too_short"]),
     }
-    assert "1 degraded for missing_column:rx bytes (lab/c)" in caplog.text
+    assert "1 degraded for missing_column:rx bytes (lab/c)" in capsys.readouterr().err
     with np.load(out / "host=lab/a.npz", allow_pickle=False) as npz:
         X, y, t_center, mask, _ = tensor_windows(open_episode(inputs["store"] / "lab/a.tar.zst"), inputs["channels"])
         for key, array in {"X": X, "y": y, "t_center": t_center, "mask": mask}.items():

@@ -242,3 +242,9 @@ def test_the_short_cut_for_sound_csv_agrees_with_the_shared_reader(rows, delimit
         shared = read_any_table(data, "a.csv", stream)
         assert as_plain(quick) == as_plain(shared)
         assert quick.labels.to_pylist() == shared.labels.fill_null("").to_pylist()
+
+
+def test_a_small_parquet_file_of_very_many_rows_is_past_the_limit(tmp_path):
+    pq.write_table(pa.table({"t": np.zeros(1_000_000, np.int64)}), tmp_path / "a.parquet")
+    info = tensor_windows(open_episode(tmp_path / "a.parquet", max_unpacked_bytes=4_000_000), spec()).info
+    assert "unpacks past the limit" in info["details"]["unreadable"]

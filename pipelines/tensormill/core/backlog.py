@@ -14,6 +14,7 @@ from tensormill.dataset.schema import Field
 
 _FIRST_S, _SHORTEST_S, _LONGEST_S = 0.4, 0.25, 20.0
 _FIRST_ITEMS, _MOST_ITEMS = 4_096, 50_000
+_MOST_TASKS_A_SECOND = 50  # or a large cluster would ask for more than the driver can give
 
 
 class Backlog:
@@ -73,7 +74,7 @@ class Backlog:
         item_s = max(self.item_s, 1e-7)
         # Early tasks stay short too, so that progress shows and an early kill loses little.
         longest_s = min(_LONGEST_S, max(1.0, 2 * self._began_s / slots))
-        task_s = min(longest_s, max(_SHORTEST_S, share * item_s))
+        task_s = max(_SHORTEST_S, slots / _MOST_TASKS_A_SECOND, min(longest_s, share * item_s))
         wanted = min(task_s / item_s, 0.9 * PART_BYTES / max(self._item_bytes, 1.0))
         return max(1, round(wanted)), 1.5 * task_s
 

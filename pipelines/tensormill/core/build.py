@@ -49,7 +49,10 @@ def build(
             manifest = _build_dataset(step, session, lock)
         if target.earlier is None:
             storage.remove(folder / EARLIER)
-        run_exports(StoredDataset(folder, manifest), target.pipeline, exports, session, overwrite=options.overwrite)
+        stored = StoredDataset(folder, manifest)
+        run_exports(stored, target.pipeline, exports, session, overwrite=options.overwrite)
+        for remark in target.pipeline.remarks(stored) if manifest.items.built or not manifest.items.reused else ():
+            session.emit(Notice(remark, warning=True))
     summary = summary_of(folder, manifest)
     session.emit(Finished(summary))
     return summary

@@ -213,6 +213,10 @@ class Pipeline:
     def usual_exports(self) -> Sequence[str]:
         return ()
 
+    def remarks(self, stored: "StoredDataset") -> Iterable[str]:
+        """Warnings to end a build with, if it built anything."""
+        return ()
+
     @classmethod
     def open(cls, stored: "StoredDataset", **options: Any) -> "Dataset":
         """What `open_dataset` returns."""

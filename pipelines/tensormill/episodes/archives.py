@@ -67,6 +67,18 @@ def check_size(size: int, name: str, limit: int) -> None:
         raise Rejected(UNREADABLE, f"{name} unpacks past the limit of {limit:,} bytes (--max-unpacked-bytes).")
 
 
+def check_parquet_size(content: bytes, name: str, limit: int) -> None:
+    """From its footer. Runs of one value take no room in the file, so each cell counts as 8 bytes at least."""
+    if content.startswith(b"PAR1"):
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        with contextlib.suppress(pa.ArrowException, OSError, UnicodeError):  # the table reader says what is wrong
+            footer = pq.read_metadata(pa.BufferReader(content))
+            encoded = sum(footer.row_group(group).total_byte_size for group in range(footer.num_row_groups))
+            check_size(max(encoded, 8 * footer.num_rows * footer.num_columns), name, limit)
+
+
 def _zip_member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
     """zipfile holds only these two methods to the size asked for, whatever the entry claims."""
     if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):

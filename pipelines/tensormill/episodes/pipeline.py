@@ -131,10 +131,11 @@ class Episodes(Pipeline):
         return _rows(series, strings, self._spec.windowing)
 
     def exports(self) -> Mapping[str, Export | ItemExport]:
-        verdicts = (
-            {"reasons": validation.REASONS} if self.settings.validation else {"validation": validation.VALIDATION}
-        )
-        return {"npz": NPZ, "hdf5": HDF5, **verdicts}
+        table = {} if self.settings.validation else {"validation": validation.VALIDATION}
+        return {"npz": NPZ, "hdf5": HDF5, **table}
+
+    def remarks(self, stored: "StoredDataset") -> Iterator[str]:
+        return validation.reasons_counted(stored)
 
     def usual_exports(self) -> Sequence[str]:
         return ("npz",)

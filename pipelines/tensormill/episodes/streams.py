@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from tensormill.episodes import forms
+from tensormill.episodes.archives import check_parquet_size
 from tensormill.episodes.episode import Episode
 from tensormill.episodes.jsonl import is_utf8, read_jsonl
 from tensormill.episodes.native_csv import read_native_csv
@@ -22,6 +23,7 @@ def read_stream(episode: Episode, stream: Stream, spec: Spec) -> tuple[Readings,
         held = ", ".join(sorted(episode.members)[:12]) or "nothing"
         return no_readings(stream), f"{stream.file or 'one table'} is needed, and the episode holds {held}"
     data = episode.read(name)
+    check_parquet_size(data, name, episode.max_unpacked_bytes)
     try:
         if episode.form == forms.NATIVE and stream.format != "parquet":
             readings = (read_jsonl if stream.format == "jsonl" else read_native_csv)(data, stream)

@@ -1,7 +1,6 @@
 """The validation table: read the one that lists a build's episodes, or write what a build found."""
 
 import json
-import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import islice
@@ -23,7 +22,6 @@ from tensormill.errors import Refused, nearest
 from tensormill.export.contract import Export, Work
 from tensormill.tables.dialect import Dialect
 from tensormill.tables.reader import open_table
-from tensormill.text import harmless
 
 ACCEPTED, DEGRADED, REJECTED = STATUSES = ("accepted", "degraded", "rejected")
 
@@ -73,7 +71,6 @@ def _write(stored: StoredDataset, folder: Path, work: Work) -> None:
     with pq.ParquetWriter(folder / _NAME, _SCHEMA, compression="zstd") as writer:
         while rows := list(islice(verdicts, _GROUP_ROWS)):
             writer.write_table(pa.Table.from_pylist(rows, _SCHEMA))
-    _report(stored, folder, work)
 
 
 def _verdicts(stored: StoredDataset) -> Iterator[dict[str, Any]]:
@@ -96,8 +93,8 @@ def _verdicts(stored: StoredDataset) -> Iterator[dict[str, Any]]:
             yield row | {"host_id": host_id, "episode_id": episode_id, "example": example}
 
 
-def _report(stored: StoredDataset, folder: Path, work: Work) -> None:
-    """Log each kind of reason: how many episodes have it, which streams or columns it names, and an example."""
+def reasons_counted(stored: StoredDataset) -> Iterator[str]:
+    """A line for each kind of reason: how many episodes have it, the streams or columns it names, and an example."""
     counts: Counter[tuple[str, str]] = Counter()
     names: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     examples: dict[tuple[str, str], str] = {}
@@ -107,18 +104,10 @@ def _report(stored: StoredDataset, folder: Path, work: Work) -> None:
         for rule, _, name in reasons:
             names[row["status"], rule].update([name] if name else [])
             examples.setdefault((row["status"], rule), row["example"])
-    lines = ["Not all episodes are accepted:"]
-    for kind, count in sorted(counts.items()):
-        shown = [name for name, _ in names[kind].most_common(_NAMES_SHOWN)] + ["..."] * (
-            len(names[kind]) > _NAMES_SHOWN
-        )
-        lines.append(
-            f"  {count:,} {kind[0]} for {kind[1]}{':' * bool(shown)}{', '.join(shown)} ({examples[kind]:.300})"
-        )
-    if counts:
-        logging.getLogger("tensormill").warning("%s", harmless("\n".join(lines)))
+    for (status, rule), count in sorted(counts.items()):
+        named = [name for name, _ in names[status, rule].most_common()]
+        shown = ", ".join(named[:_NAMES_SHOWN]) + (", ..." if len(named) > _NAMES_SHOWN else "")
+        yield f"{count:,} {status} for {rule}{':' if shown else ''}{shown} ({examples[status, rule]:.300})"
 
 
 VALIDATION = Export(_write, (_NAME,), always=True)
-REASONS = Export(_report, (), always=True)
-"""For a build that was given its table: it writes no file, but still says what is wrong with the episodes."""
