@@ -7,10 +7,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
 import pytest
-from commands import cli
-from made import files
 
 import tensormill
+from commands import cli
+from made import files
 from tensormill.cli import run
 
 OWN_PIPELINE = """

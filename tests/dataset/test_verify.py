@@ -2,9 +2,9 @@ import json
 
 import pyarrow.parquet as pq
 import pytest
-from made import files
 
 import tensormill
+from made import files
 from tensormill.cli import run
 
 

@@ -7,9 +7,9 @@ import pyarrow.dataset
 import pyarrow.parquet as pq
 import pytest
 import zarr
-from needs import program
 
 import tensormill
+from needs import program
 
 COUNT = 50
 

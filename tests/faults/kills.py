@@ -17,9 +17,9 @@ from pathlib import Path
 import h5py
 import pyarrow.dataset
 import zarr
+
 from commands import cli, started, wait_until
 from made import files
-
 from tensormill.dataset.status import status
 from tensormill.dataset.verify import verify
 

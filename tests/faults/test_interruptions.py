@@ -4,12 +4,12 @@ import subprocess
 
 import psutil
 import pytest
+
+import tensormill
 from commands import cli, finished, started, wait_until
 from faults import kills
 from made import files
 from needs import need
-
-import tensormill
 from tensormill.dataset.status import status
 
 

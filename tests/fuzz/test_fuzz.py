@@ -1,4 +1,5 @@
 import pytest
+
 from fuzz.run import NAMES, fuzz
 
 

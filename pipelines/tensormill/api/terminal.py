@@ -1,5 +1,6 @@
 """Progress on stderr: bars on a terminal, and a line now and then in a batch log."""
 
+import logging
 import shlex
 import sys
 import time
@@ -15,8 +16,9 @@ _LINE_EVERY_S = 15.0
 _FAILURES_SHOWN = 10
 
 
-class Terminal:
+class Terminal(logging.Handler):
     def __init__(self, level: str, out_dir: Path) -> None:
+        super().__init__(logging.WARNING)
         self._level, self._out_dir = _LEVELS.index(level), out_dir
         self._bars: Any = None
         self._stages: dict[str, Any] = {}
@@ -24,10 +26,16 @@ class Terminal:
         self._failures = 0
 
     def __enter__(self) -> Self:
+        logging.getLogger("tensormill").addHandler(self)
         return self
 
     def __exit__(self, *error: object) -> None:
+        logging.getLogger("tensormill").removeHandler(self)
         self._stop_bars()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        """Readers of inputs have no session to tell, so they log their warnings."""
+        self._say(record.getMessage(), "warning")
 
     def __call__(self, event: Event) -> None:
         match event:

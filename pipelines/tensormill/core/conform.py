@@ -46,7 +46,7 @@ def infer_field(name: str, value: Any) -> Field:
 def is_empty_list(value: Any) -> bool:
     """`[]` and `np.array([])` show no type and no shape, so they fit any list or ragged array."""
     if isinstance(value, np.ndarray):
-        return value.shape == (0,) and value.dtype == np.float64
+        return value.shape == (0,) and value.dtype.type is np.float64
     return isinstance(value, list | tuple) and not value
 
 

@@ -1,6 +1,7 @@
 """The cluster of one command. It starts when the first task needs it, so with nothing to do it never does."""
 
 import contextlib
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -71,7 +72,8 @@ class Session:
         if self._cluster is None:
             request = self._request(most_workers)
             if request.target is None:  # first, so that workers' imports overlap the driver's import of Dask
-                self._stack.enter_context(fork_server(["tensormill.core.task"]))
+                ours = [name for name in list(sys.modules) if name.startswith("tensormill.") and "__" not in name]
+                self._stack.enter_context(fork_server(ours))
             from tensormill_cluster.connect import connect
 
             self._cluster = self._stack.enter_context(connect(request, self._board.snapshot))

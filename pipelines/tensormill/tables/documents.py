@@ -58,7 +58,7 @@ def _yaml(text: str, fraction: Any) -> Any:
         return fraction(repr(loader.construct_yaml_float(node)))
 
     tag = "tag:yaml.org,2002:float"
-    Loader.add_implicit_resolver(tag, re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789"))  # type: ignore[no-untyped-call]
+    Loader.add_implicit_resolver(tag, re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), list("-+0123456789"))
     Loader.add_constructor(tag, construct_fraction)
     try:
         return yaml.load(text, Loader)
@@ -77,7 +77,8 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _check_size(document: dict[str, Any]) -> None:
     """YAML's aliases can make a small file stand for a huge or an endless value."""
-    level, count = [document], 0
+    level: list[Any] = [document]
+    count = 0
     for _ in range(limits.NESTING):
         below: list[Any] = []
         for value in level:

@@ -50,7 +50,7 @@ def read_blocks(source: Source, name: str | None = None) -> Iterator[bytes]:
             yield from iter(partial(file.read, BLOCK_BYTES), b"")
 
 
-def _unpacked(file: BinaryIO, begin: Callable[[], Any], damage: type[Exception], name: str) -> Iterator[bytes]:
+def _unpacked(file: BinaryIO, begin: Callable[[], Any], damage: Any, name: str) -> Iterator[bytes]:
     """Each frame must end properly; the libraries' own stream readers say nothing when one does not."""
     frame, block = None, bytearray()
     for packed in iter(partial(file.read, _PACKED_BYTES), b""):
