@@ -1,0 +1,18 @@
+import re
+
+from needs import ROOT
+from released import surface
+
+
+def test_the_public_names_and_flags_only_grow_and_each_addition_is_recorded():
+    current, recorded = surface.current(), surface.recorded()
+    assert recorded - current == set(), "these were released, and must keep working"
+    assert current - recorded == set(), "if these are meant to be public for ever, run tests/released/surface.py"
+
+
+def test_the_manual_describes_every_public_name_and_flag():
+    words = set(re.findall(r"--[\w-]+|\w+", " ".join(page.read_text() for page in ROOT.glob("docs/*.md"))))
+    names = {line for line in surface.names() if "(" not in line and line.rpartition(".")[2] not in words}
+    spelled = {word.replace("--no-", "--") for word in words}
+    flags = {line for line in surface.flags() if line.split()[-1].replace("--no-", "--") not in spelled}
+    assert sorted(names | flags) == []
