@@ -12,6 +12,7 @@ from benchmarks.episodes_store import make_store
 from benchmarks.measure import Figure, at_least, at_most, footprint, python, tensormill
 from tensormill.episodes import load_spec, open_episode
 from tensormill.episodes.streams import read_stream
+from tensormill_cluster.forking import WORKER_ENVIRONMENT, environment
 
 EPISODES, WORKERS = 600, 2
 
@@ -21,7 +22,8 @@ def run(folder, scale):
     store, channels = make_store(folder, episodes)
     plain = python("-m", "benchmarks.episodes_plain", store, channels, folder / "plain", WORKERS)
     ours = build(store, channels, folder / "ours")
-    floor = python("-m", "benchmarks.episodes", store, channels)
+    with environment(WORKER_ENVIRONMENT):
+        floor = python("-m", "benchmarks.episodes", store, channels)
     plain_bytes, our_bytes = compare(folder / "plain", folder / "ours", episodes)
 
     times = f"{ours.wall_s:.1f} s against {plain.wall_s:.1f} s; {episodes} episodes, {WORKERS} workers; the aim is 7x"

@@ -22,6 +22,7 @@ from benchmarks.measure import ROOT, Figure, tensormill
 from benchmarks.media_files import LARGE, make_photos
 from benchmarks.rivals_jobs import WORKERS
 from tensormill import open_dataset
+from tensormill_cluster.forking import WORKER_ENVIRONMENT
 
 IMAGES, EPISODES = 2400, 400
 PYTHON = os.environ.get("RIVALS_PYTHON", sys.executable)
@@ -87,9 +88,8 @@ def compare_images(folder, ours, most_difference):
 
 def _offline(folder):
     switches = ("HF_HUB_OFFLINE", "HF_DATASETS_OFFLINE", "HF_HUB_DISABLE_TELEMETRY")
-    # Dask gives each of our workers one thread for numerical libraries, and so each of theirs gets one.
-    threads = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
-    return os.environ | dict.fromkeys((*switches, *threads), "1") | {"HF_HOME": str(folder / "huggingface")}
+    # Theirs get the thread and allocator settings that our workers do.
+    return os.environ | WORKER_ENVIRONMENT | dict.fromkeys(switches, "1") | {"HF_HOME": str(folder / "huggingface")}
 
 
 def _figure(job, engine, kernel, our_s, their_s):

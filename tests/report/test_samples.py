@@ -69,6 +69,19 @@ def test_records_are_decoded_and_tiers_are_weighed_in_letters(build, show, tmp_p
     assert mix.locator(".name, .amount").all_inner_texts() == [HTML, "7", "33.3%", "pristine", "14", "66.7%"]
 
 
+def test_html_in_a_positions_column_is_shown_as_text(build, show, tmp_path):
+    rows = [(number, fen, HTML) for number, fen in enumerate(positions.FENS[:2])]
+    db = positions.write_table(tmp_path / "labelled.sqlite", "id INTEGER PRIMARY KEY, fen, label", rows)
+    build("positions", db=db, onnx=positions.write_network(tmp_path / "net.onnx"), export="none")
+    assert HTML in show(tmp_path / "out").inner_text("body")
+
+
+def test_html_in_a_parameters_name_is_shown_as_text(build, show, tmp_path):
+    (tmp_path / "p.csv").write_text(f"name,min,max,domain\n{HTML},0,1,in\n")
+    build("simulate", parameters=tmp_path / "p.csv", num_samples=5, export="none")
+    assert HTML in show(tmp_path / "out").inner_text("body")
+
+
 @pytest.mark.parametrize("features", ["stft", "raw"])
 def test_clips_are_drawn_above_their_labels(build, show, tmp_path, features):
     settings = media.audio_settings(tmp_path)
