@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tensormill
-from made import files
+from made import corpus, files
 from tensormill import Refused
 
 
@@ -74,6 +74,12 @@ def test_an_output_folder_among_the_inputs_is_not_read_as_input(build, tmp_path)
     inputs = files.settings(tmp_path) | {"inputs": str(tmp_path / "raw"), "export": "npz"}
     for _ in range(2):
         assert build("files", tmp_path / "raw/out", **inputs).items.total == 12
+
+
+def test_a_corpus_does_not_read_its_own_tables_as_input(build, tmp_path):
+    corpus.settings(tmp_path)
+    first, second = (build("corpus", input=str(tmp_path)) for _ in range(2))
+    assert (second.items.total, second.digest) == (first.items.total, first.digest)
 
 
 def test_checksum_finds_an_edit_that_kept_size_and_mtime(build, tmp_path):

@@ -1,19 +1,37 @@
 """Find input files, and tell whether they have changed."""
 
+import contextlib
 import fnmatch
 import glob
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextvars import ContextVar
 from pathlib import Path
 
 import xxhash
 
 from tensormill.dataset import storage
+from tensormill.dataset.exported import REPORT, read_records
 from tensormill.errors import Refused
 
 NO_FILES, MISSING = 0, 1
 """Stamps with a meaning. Any other is a hash."""
+
+
+_own_output: ContextVar[frozenset[str]] = ContextVar("own_output", default=frozenset())
+
+
+@contextlib.contextmanager
+def leaving_out(folder: Path) -> Iterator[None]:
+    """An output folder may lie among the inputs. In this block, no pattern matches a dataset or its exports."""
+    out_dir = os.path.realpath(folder.parent)
+    names = [folder.name, REPORT, *(path for record in read_records(folder).values() for path in record.files)]
+    token = _own_output.set(frozenset(f"{out_dir}/{name}" for name in names))
+    try:
+        yield
+    finally:
+        _own_output.reset(token)
 
 
 def find_files(pattern: str, flag: str, *, suffixes: tuple[str, ...] = ()) -> list[tuple[str, Path]]:
@@ -62,7 +80,8 @@ def _matches(folder: str, words: tuple[str, ...], below: str, above: tuple[str, 
     matches = re.compile(("" if word.startswith(".") else r"(?!\.)") + fnmatch.translate(word)).match
     with os.scandir(folder) as entries:
         found = [(e.name, os.path.isdir(e) if e.is_symlink() else e.is_dir()) for e in entries if matches(e.name)]
-    for name, is_folder in found:
+    ours = _own_output.get()
+    for name, is_folder in (entry for entry in found if f"{real}/{entry[0]}" not in ours):
         if is_folder and rest:
             yield from _matches(f"{folder}/{name}", rest, f"{below}{name}/", (*above, real))
         elif not is_folder and not rest:

@@ -1,6 +1,5 @@
 """The list of items on the driver. It is kept in columns, at about 50 bytes an item beside key and value."""
 
-import functools
 import os
 from array import array
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,7 +17,6 @@ from xxhash import xxh3_64_intdigest
 from tensormill.core.contract import Item
 from tensormill.core.inputs import NO_FILES, stamp_of
 from tensormill.dataset.digest import Hashes
-from tensormill.dataset.exported import REPORT, read_records
 from tensormill.dataset.ledger import BUILT, entries_of
 from tensormill.dataset.stored import StoredDataset
 from tensormill.errors import Refused
@@ -108,25 +106,6 @@ def list_items(items: Iterable[Item], limit: int = 0) -> Listing:
     )
     _refuse_repeated_keys(listing.keys)
     return listing
-
-
-def without_own_output(items: Iterable[Item], folder: Path) -> Iterator[Item]:
-    """An output folder may lie among the inputs. What a build wrote there is no input of the next."""
-    out_dir = os.path.realpath(folder.parent)
-    exported = {REPORT, *(path for record in read_records(folder).values() for path in record.files)}
-    real = functools.lru_cache(maxsize=64)(os.path.realpath)
-
-    def is_ours(path: str) -> bool:
-        parent, name = os.path.split(path)
-        below = f"{real(parent)}/{name}".removeprefix(f"{out_dir}/")
-        return below.startswith(f"{folder.name}/") or below in exported
-
-    for item in items:
-        first = (
-            item.files[0] if isinstance(item, Item) and isinstance(item.files, list | tuple) and item.files else None
-        )
-        if not (isinstance(first, str | Path) and "\0" not in str(first) and is_ours(str(first))):
-            yield item
 
 
 def list_earlier(earlier: StoredDataset) -> Listing:

@@ -11,9 +11,9 @@ from tensormill.core import guards
 from tensormill.core.commit import is_present
 from tensormill.core.contract import Pipeline, name_of
 from tensormill.core.history import State, present, read_state
-from tensormill.core.inputs import MISSING, stamp_of
+from tensormill.core.inputs import MISSING, leaving_out, stamp_of
 from tensormill.core.job import Job
-from tensormill.core.listing import Listing, list_earlier, list_items, without_own_output
+from tensormill.core.listing import Listing, list_earlier, list_items
 from tensormill.core.options import Options
 from tensormill.core.plan import Plan, make_plan
 from tensormill.core.recipe import hash_of, recipe_of, stages_of, stale_stages
@@ -33,7 +33,8 @@ class Target:
         self.pipeline, self.folder, self.options = copy.copy(pipeline), folder, options
         self.name = name_of(pipeline)
         guards.refuse_foreign_folder(folder, self.read_state(), options)
-        self.pipeline.check()
+        with leaving_out(folder):
+            self.pipeline.check()
         self.stages = stages_of(self.pipeline, vars(pipeline))
         self.recipe = recipe_of(self.stages)
         self.schema = _checked_schema(self.pipeline)
@@ -56,7 +57,8 @@ class Target:
     def listing(self) -> Listing:
         if self.earlier:
             return list_earlier(StoredDataset(self.earlier.folder))
-        listing = list_items(without_own_output(self.pipeline.items(), self.folder), self.options.limit)
+        with leaving_out(self.folder):
+            listing = list_items(self.pipeline.items(), self.options.limit)
         if not len(listing):
             raise Refused(f"{self.name} found no items. Check the input paths and selection settings.")
         return listing

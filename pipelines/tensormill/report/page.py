@@ -8,6 +8,7 @@ from typing import Any
 
 from tensormill.api.opening import open_dataset
 from tensormill.dataset import storage
+from tensormill.dataset.exported import REPORT
 from tensormill.dataset.manifest import Manifest
 from tensormill.dataset.reader import Dataset
 from tensormill.errors import Refused
@@ -34,7 +35,7 @@ class Report:
 
 
 def write_report(out_dir: Path, *, overwrite: bool = False) -> Report:
-    dataset, path = open_dataset(out_dir), out_dir / "report.html"
+    dataset, path = open_dataset(out_dir), out_dir / REPORT
     if os.path.lexists(path) and not overwrite and not _is_ours(path):
         raise Refused(f"{path} exists, and tensormill did not make it. Move it, or add --overwrite to replace it.")
     drawing = drawing_for(dataset.stored.manifest.pipeline)
