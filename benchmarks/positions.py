@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import shutil
 import sqlite3
 
 import chess
@@ -18,7 +19,7 @@ from tensormill.positions.planes import encode
 
 REAL = ROOT.parent / "shared" / "positions"
 NET, DB, PROBE = REAL / "maia-1500.onnx", REAL / "positions.sqlite", "/block5/conv2/relu"
-COUNT, WORKERS, REPEATS = 20_000, 2, 2
+COUNT, WORKERS, REPEATS = 20_000, 2, 3
 _READY_ROWS, _BATCH_ROWS, _EXPANDED_ROWS = 256, 4096, 32
 _CLUSTER_START = """
 import pathlib, sys, time
@@ -36,7 +37,7 @@ def run(folder, scale):
     fens = [row[1] for row in _real_rows()[:count]]
     yield _kernels(fens)
     np.save(folder / "planes.npy", input_planes(fens[:_READY_ROWS]))
-    rounds = [_round(folder, folder / str(repeat), count) for repeat in range(REPEATS)]
+    rounds = [_round(folder, folder / "round", count) for _ in range(REPEATS)]
     cluster_s, floor_s, heads_s, probe_s = np.min(rounds, axis=0).tolist()
     script = _plain("script", NET, DB, count, folder / "script", PROBE)
     _check(folder)
@@ -61,6 +62,7 @@ def growth(folder, scale):
 
 def _round(folder, out, count):
     """Seconds for the cluster's start, the floor, a build, and a build with a probe."""
+    shutil.rmtree(out, ignore_errors=True)
     return (
         float(python("-c", _CLUSTER_START, out / "scratch").stdout),
         _plain("floor", NET, folder / "planes.npy", count, WORKERS, folder / "wdl.npy").wall_s,
@@ -99,11 +101,11 @@ def _plain(*arguments):
 
 def _check(folder):
     theirs = pq.read_table(folder / "script" / "rows.parquet")
-    assert pq.read_table(folder / "0/probe" / "parquet", columns=theirs.column_names).to_pydict() == theirs.to_pydict()
+    assert pq.read_table(folder / "round/probe" / "parquet", columns=theirs.column_names).to_pydict() == theirs.to_pydict()
     with (
         h5py.File(folder / "script" / "tensors.h5") as script,
-        h5py.File(folder / "0/probe" / "tensors.h5") as probed,
-        h5py.File(folder / "0/heads" / "tensors.h5") as heads,
+        h5py.File(folder / "round/probe" / "tensors.h5") as probed,
+        h5py.File(folder / "round/heads" / "tensors.h5") as heads,
     ):
         pairs = [(script[name], file[name]) for name in ("policy", "wdl") for file in (probed, heads)]
         for expected, found in (*pairs, (script["probe"], probed["probe_block5_conv2_relu"])):

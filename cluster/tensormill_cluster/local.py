@@ -43,6 +43,7 @@ _LOCAL_CONFIG = {
     "distributed.scheduler.worker-ttl": None,
     # Each server's clock would otherwise take the GIL from the work fifty times a second.
     "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "2s",
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.admin.system-monitor.disk": False,
 }

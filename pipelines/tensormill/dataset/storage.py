@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, BinaryIO, TypeVar
 
 import msgspec
 import xxhash
@@ -17,6 +17,7 @@ from tensormill.errors import Refused
 
 T = TypeVar("T")
 
+_WRITE_BEHIND_BYTES = 2 << 20
 _OUTAGES = frozenset(
     getattr(errno, name)
     for name in ("ENOSPC", "EDQUOT", "EIO", "ESTALE", "ENOTCONN", "EROFS", "EHOSTDOWN", "ENODEV", "ENFILE")
@@ -46,14 +47,28 @@ def write(path: Path, pieces: Iterable[Any], *, scratch: Path | None = None, syn
     checksum, size = xxhash.xxh3_64(), 0
     try:
         with open(temporary, "wb") as file:
+            sent = 0
             for piece in pieces:
                 size += file.write(piece)
                 checksum.update(piece)
+                if sync and size - sent >= _WRITE_BEHIND_BYTES:
+                    sent = write_behind(file, sent)
         publish(temporary, path, sync=sync)
     except BaseException:
         remove(temporary)
         raise
     return Stored(size, checksum.hexdigest())
+
+
+def write_behind(file: BinaryIO, start: int) -> int:
+    """Have the disk begin on what was just written from `start` on, so that `publish` waits less. Returns its end.
+
+    On Linux this advice starts the writing of changed pages, and leaves those in the cache.
+    """
+    file.flush()
+    if hasattr(os, "posix_fadvise"):
+        os.posix_fadvise(file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
+    return os.fstat(file.fileno()).st_size
 
 
 def publish(finished: Path, path: Path, *, sync: bool = True) -> None:

@@ -44,7 +44,7 @@ def write_hdf5(
                 )
             else:
                 file.create_dataset(_key(array), array.shape, array.dtype)
-        compressed = work.map("export hdf5", partial(_compress, numeric, work.scratch), tasks)
+        compressed, sent = work.map("export hdf5", partial(_compress, numeric, work.scratch), tasks), 0
         for (index, start, _), (spill, sizes) in zip(tasks, compressed, strict=True):
             array = numeric[index]
             target, rows, corner = file[_key(array)], _chunk_rows(array), (0,) * (len(array.shape) - 1)
@@ -52,6 +52,7 @@ def write_hdf5(
                 for number, size in enumerate(sizes):
                     target.id.write_direct_chunk((start + number * rows, *corner), chunk_bytes.read(size))
             storage.remove(spill)
+            sent = storage.write_behind(raw, sent)
 
 
 def _key(array: LazyArray) -> str:
