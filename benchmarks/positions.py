@@ -101,7 +101,9 @@ def _plain(*arguments):
 
 def _check(folder):
     theirs = pq.read_table(folder / "script" / "rows.parquet")
-    assert pq.read_table(folder / "round/probe" / "parquet", columns=theirs.column_names).to_pydict() == theirs.to_pydict()
+    assert (
+        pq.read_table(folder / "round/probe" / "parquet", columns=theirs.column_names).to_pydict() == theirs.to_pydict()
+    )
     with (
         h5py.File(folder / "script" / "tensors.h5") as script,
         h5py.File(folder / "round/probe" / "tensors.h5") as probed,
