@@ -85,6 +85,19 @@ def test_fbank_matches_kaldi_at_any_rate_and_over_an_offset(rate, window):
     assert_like_kaldi(AudioDecoder(window=window)(floats(signal, rate)), kaldis(signal, rate, window))
 
 
+def test_a_loud_tone_leaves_no_rounding_in_quiet_bands():
+    signal = (0.9 * np.sin(2 * np.pi * 6000 * np.arange(16000) / 16000 + 0.3)).astype(np.float32)
+    signal += np.random.default_rng(0).normal(0, 1e-5, len(signal)).astype(np.float32)
+    frames = np.lib.stride_tricks.sliding_window_view(32768 * signal.astype(float), 400)[::160]
+    frames = frames - frames.mean(axis=1, keepdims=True)
+    frames = frames - 0.97 * np.hstack([frames[:, :1], frames[:, :-1]])
+    power = np.abs(np.fft.rfft(frames * np.abs(np.hanning(400)) ** 0.85, 512)) ** 2
+    mels = 1127 * np.log1p(np.arange(257) * 16000 / 512 / 700)
+    edges = np.linspace(1127 * np.log1p(20 / 700), mels[-1], 82)
+    filters = np.array([np.interp(mels, edges[band : band + 3], [0, 1, 0]) for band in range(80)])
+    np.testing.assert_allclose(AudioDecoder()(floats(signal)), np.log(power @ filters.T), atol=1e-4, rtol=0)
+
+
 def test_fbank_of_silence_is_kaldis_floor():
     assert_like_kaldi(AudioDecoder()(floats(np.zeros(800))), kaldis(np.zeros(800), 16000))
 

@@ -74,10 +74,12 @@ def _blocks(frames: int, analysis: Analysis) -> Iterator[tuple[int, int]]:
 def _kaldi(signal: Floats, start: int, stop: int, analysis: Analysis) -> Floats:
     """Kaldi centres each frame and then pre-emphasises it. Both are linear, so here the signal is pre-emphasised
     once, not in each overlapping frame, and what would have been left of the frame's mean is taken off after.
+
+    In float32 the rounding of a loud band would show in the quiet ones.
     """
-    piece = np.ascontiguousarray(signal[start * analysis.shift : analysis.samples(stop)], np.float32)
+    piece = np.ascontiguousarray(signal[start * analysis.shift : analysis.samples(stop)], np.float64)
     frames = _framed(piece, analysis)
-    padded = np.zeros((stop - start, analysis.fft_size), np.float32)
+    padded = np.zeros((stop - start, analysis.fft_size))
     centred = padded[:, : analysis.width]
     left_of_mean = np.einsum("ij->i", frames) * ((1 - _EMPHASIS) / analysis.width)
     np.subtract(_framed(_emphasised(piece), analysis), left_of_mean[:, None], out=centred)
@@ -139,14 +141,14 @@ def _window(name: Window, width: int) -> Floats:
 def _kaldi_window(analysis: Analysis) -> Floats:
     """As long as the FFT. It also scales samples to the range of int16."""
     window = 32768 * _window(analysis.window, analysis.width)
-    return np.pad(window, (0, analysis.fft_size - analysis.width)).astype(np.float32)
+    return np.pad(window, (0, analysis.fft_size - analysis.width))
 
 
 @lru_cache(maxsize=16)
 def _filters(analysis: Analysis) -> Any:
     """Sparse [bands, bins]."""
     kaldi = analysis.features == "fbank"
-    return scipy.sparse.csr_array(_kaldi_filters(analysis).astype(np.float32) if kaldi else _ludwig_filters(analysis))
+    return scipy.sparse.csr_array(_kaldi_filters(analysis) if kaldi else _ludwig_filters(analysis))
 
 
 def _kaldi_filters(analysis: Analysis) -> Floats:
