@@ -59,6 +59,12 @@ def best_s(call, repeats=3):
     return min(times)
 
 
+def best_in_turns_s(calls, repeats):
+    """The shortest run of each call. They take turns, so that a slow spell of the machine falls on all."""
+    rounds = [[best_s(call, 1) for call in calls] for _ in range(repeats)]
+    return [min(times) for times in zip(*rounds, strict=True)]
+
+
 def python(*arguments, expect=0):
     """Run `python ARGUMENTS` from the repository's root, as a whole process."""
     peaks, family, looked_at = {}, [], 0.0

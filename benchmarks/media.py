@@ -5,7 +5,7 @@ import json
 import numpy as np
 
 from benchmarks import media_plain
-from benchmarks.measure import at_least, at_most, best_s, footprint, tensormill
+from benchmarks.measure import Figure, at_least, at_most, best_in_turns_s, best_s, footprint, tensormill
 from benchmarks.media_files import LARGE, SMALL, make_clips, make_photos
 from tensormill.media import AudioDecoder, CachedLazyColumn, ImageDecoder, LazyColumn
 
@@ -29,11 +29,19 @@ def large_jpegs(folder, count):
     _, paths = make_photos(folder, count * BATCH, LARGE)
     column, batches = LazyColumn(paths, DECODER), [slice(start, start + BATCH) for start in range(0, len(paths), BATCH)]
     difference = np.abs(column[:BATCH].astype(int) - media_plain.image_batch(paths[:BATCH], WORKERS)).mean()
-    plain_s = best_s(lambda: [media_plain.image_batch(paths[batch], WORKERS) for batch in batches])
-    our_s = best_s(lambda: [column[batch] for batch in batches])
+    plain_s, our_s, floor_s = best_in_turns_s(
+        [
+            lambda: [media_plain.image_batch(paths[batch], WORKERS) for batch in batches],
+            lambda: [column[batch] for batch in batches],
+            lambda: media_plain.entropy_decode(paths, WORKERS),
+        ],
+        repeats=9,
+    )
     how = f"{_times(our_s, plain_s, count)} a batch of {BATCH}; 2.9 MP in {paths[0].stat().st_size / 1e3:.0f} kB"
     yield at_least("large JPEGs to 224x224, faster than a full decode", plain_s / our_s, 3, how)
     yield at_most("mean difference from a full decode", difference, 1, unit=" in 255")
+    how = f"{floor_s / count * 1e3:.2f} ms a batch to decode at 1/8, which is little but Huffman decoding"
+    yield Figure("time over the floor", f"{our_s / floor_s:.2f}x", how)
 
 
 def fbank(folder, count, seconds, rate):

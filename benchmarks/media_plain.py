@@ -20,6 +20,16 @@ def image_batch(paths, threads):
         return np.stack(list(pool.map(decode_image, paths)))
 
 
+def entropy_decode(paths, threads):
+    def smallest(path):
+        with Image.open(path) as image:
+            image.draft(None, (1, 1))
+            image.load()
+
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(smallest, paths))
+
+
 def kaldi_fbank(path):
     import kaldi_native_fbank as knf
     import soundfile
