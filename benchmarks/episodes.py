@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.episodes_store import make_store
-from benchmarks.measure import Figure, at_least, at_most, footprint, python, tensormill
+from benchmarks.measure import Figure, at_least, at_most, footprint, python, quickest_runs, tensormill
 from tensormill.episodes import load_spec, open_episode
 from tensormill.episodes.streams import read_stream
 from tensormill_cluster.forking import WORKER_ENVIRONMENT, environment
@@ -20,10 +20,14 @@ EPISODES, WORKERS = 600, 2
 def run(folder, scale):
     episodes = max(4, round(EPISODES * scale))
     store, channels = make_store(folder, episodes)
-    plain = python("-m", "benchmarks.episodes_plain", store, channels, folder / "plain", WORKERS)
-    ours = build(store, channels, folder / "ours")
-    with environment(WORKER_ENVIRONMENT):
-        floor = python("-m", "benchmarks.episodes", store, channels)
+    script = partial(python, "-m", "benchmarks.episodes_plain", store, channels, folder / "plain", WORKERS)
+    plain, ours, floor = quickest_runs(
+        {
+            folder / "plain": script,
+            folder / "ours": partial(build, store, channels, folder / "ours"),
+            folder / "floor": partial(parse_all, store, channels),
+        }
+    )
     plain_bytes, our_bytes = compare(folder / "plain", folder / "ours", episodes)
 
     times = f"{ours.wall_s:.1f} s against {plain.wall_s:.1f} s; {episodes} episodes, {WORKERS} workers; the aim is 7x"
@@ -58,6 +62,11 @@ def compare(plain_dir, our_dir, episodes):
             np.testing.assert_allclose(ours["X"], plain["X"], rtol=1e-6, atol=1e-9, strict=True)
             assert all(np.array_equal(ours[key], plain[key]) for key in plain if key != "X"), name
     return [sum((folder / name).stat().st_size for name in names) for folder in (plain_dir, our_dir)]
+
+
+def parse_all(store, channels):
+    with environment(WORKER_ENVIRONMENT):
+        return python("-m", "benchmarks.episodes", store, channels)
 
 
 def parse_only(path, spec):

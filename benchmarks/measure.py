@@ -1,7 +1,9 @@
 """Time a call or a whole command, and describe the result."""
 
 import contextlib
+import os
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -63,6 +65,18 @@ def best_in_turns_s(calls, repeats):
     """The shortest run of each call. They take turns, so that a slow spell of the machine falls on all."""
     rounds = [[best_s(call, 1) for call in calls] for _ in range(repeats)]
     return [min(times) for times in zip(*rounds, strict=True)]
+
+
+def quickest_runs(commands, repeats=3):
+    """Likewise for commands, given as {the folder that it writes: a call that returns its Run}."""
+
+    def afresh(folder, command):
+        shutil.rmtree(folder, ignore_errors=True)
+        os.sync()
+        return command()
+
+    rounds = [[afresh(*entry) for entry in commands.items()] for _ in range(repeats)]
+    return [min(runs, key=lambda run: run.wall_s) for runs in zip(*rounds, strict=True)]
 
 
 def python(*arguments, expect=0):

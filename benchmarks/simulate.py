@@ -4,11 +4,12 @@ import json
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pyarrow.parquet as pq
 
-from benchmarks.measure import ROOT, Figure, at_least, at_most, best_s, footprint, tensormill
+from benchmarks.measure import ROOT, Figure, at_least, at_most, best_s, footprint, quickest_runs, tensormill
 from tensormill.simulate import eye_aberrations, octave
 from tensormill.simulate.engines.contract import StartOptions
 
@@ -62,7 +63,9 @@ def octave_call(folder, count):
 
 
 def two_workers(folder, count):
-    one, two = (build_eyes(folder, f"eyes{workers}", count, "--workers", workers) for workers in (1, 2))
+    one, two = quickest_runs(
+        {folder / f"eyes{n}": partial(build_eyes, folder, f"eyes{n}", count, "--workers", n) for n in (1, 2)}
+    )
     assert json.loads(one.stdout)["digest"] == json.loads(two.stdout)["digest"]
     how = f"{count:,} eyes, whole process: {one.wall_s:.1f} s and {two.wall_s:.1f} s"
     yield at_least("2 workers against 1", one.wall_s / two.wall_s, 1.7, how)
