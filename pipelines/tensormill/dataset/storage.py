@@ -87,6 +87,16 @@ def publish(finished: Path, path: Path, *, sync: bool = True) -> None:
         remove(finished)
 
 
+def uncache(path: Path) -> None:
+    """Give back the page cache of a file that is on disk, and that this command will not read again.
+
+    The next write then reuses those pages. On a virtual machine, fresh ones can cost more than the write itself.
+    """
+    if hasattr(os, "posix_fadvise"):
+        with contextlib.suppress(OSError), open(path, "rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def inspect(path: Path | str) -> Stored:
     """A file's size and checksum as they are now."""
     checksum, size = xxhash.xxh3_64(), 0

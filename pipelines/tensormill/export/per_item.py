@@ -85,7 +85,12 @@ def _write_files(stored: StoredDataset, export: ItemExport, scratch: Path, files
             temporary = scratch / f"{storage.token()}{storage.token()}"
             pieces = export.encode(stored.read(file.start, file.stop), stored.info)
             written[file.path] = Output(file.stamp, storage.write(temporary, pieces, sync=False))
-            arrivals.append(disk.submit(storage.publish, temporary, stored.folder.parent / file.path))
+            arrivals.append(disk.submit(_deliver, temporary, stored.folder.parent / file.path))
         for arrival in arrivals:
             arrival.result()
     return written
+
+
+def _deliver(finished: Path, path: Path) -> None:
+    storage.publish(finished, path)
+    storage.uncache(path)
