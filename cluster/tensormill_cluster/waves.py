@@ -1,6 +1,5 @@
 """Send tasks to the cluster a wave at a time, so that the graph stays small however long the job is."""
 
-import queue
 import re
 import secrets
 import time
@@ -17,6 +16,7 @@ from dask import task_spec
 from distributed import KilledWorker
 
 from tensormill_cluster.blame import Death, Rerun, Watch, inquest
+from tensormill_cluster.inbox import Inbox
 from tensormill_cluster.request import Cluster, ClusterError
 from tensormill_cluster.seats import Seats
 
@@ -38,29 +38,6 @@ class _Sealed:
         return self.name
 
 
-class _Inbox:
-    """Futures, in the order in which they finish."""
-
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-        self._finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
-
-    def expect(self, future: Any) -> None:
-        future.add_done_callback(self._finished.put)
-
-    def take(self, timeout_s: float) -> list[Any]:
-        self._cluster.check()
-        try:
-            futures = [self._finished.get(timeout=timeout_s)]
-        except queue.Empty:
-            if self._cluster.client.status != "running":
-                raise ClusterError("The connection to the Dask scheduler was lost.") from None
-            return []
-        while not self._finished.empty():
-            futures.append(self._finished.get())
-        return futures
-
-
 class Waves(Generic[Task, Result]):
     """Runs `function(task, watch)` over bags of tasks.
 
@@ -80,7 +57,7 @@ class Waves(Generic[Task, Result]):
         self._cluster, self._seats = cluster, Seats(cluster.client, most_workers) if most_workers else None
         self._client, self._name, self._crumbs = cluster.client, _task_name(name), crumbs
         self._run = partial(_watched, function=function, crumbs=crumbs, timeout_s=timeout_s)
-        self._inbox = _Inbox(cluster)
+        self._inbox = Inbox(cluster, self._seats.cancel_stranded if self._seats else None)
         self._running: dict[Any, _Sealed] = {}
         self._dead: list[tuple[_Sealed, float]] = []
 
@@ -106,13 +83,11 @@ class Waves(Generic[Task, Result]):
 
     def collect(self, timeout_s: float) -> list[tuple[Task, Result | Death | OSError]]:
         """The tasks that have ended, after waiting this long at most for the first."""
-        if self._seats:
-            self._seats.cancel_stranded()
-        futures = self._inbox.take(0.05 if self._dead else timeout_s)
-        results = _gather(self._client, futures)
         ended: list[tuple[Task, Result | Death | OSError]] = []
-        for future, result in zip(futures, results, strict=True):
+        for future, result in self._inbox.take(0.05 if self._dead else timeout_s):
             task = self._running.pop(future)
+            if self._seats:
+                self._seats.forget(future)
             future.release()
             if isinstance(result, KilledWorker | Rerun | CancelledError):
                 self._dead.append((task, time.monotonic() + _NANNY_DELAY_S))
@@ -138,7 +113,7 @@ def ordered_map(
     cluster: Cluster, name: str, function: Callable[[Task], Result], tasks: Iterable[Task]
 ) -> Iterator[Result]:
     """Delayed calls, a wave at a time, with results in order. Dask repeats those of a lost worker."""
-    inbox, pending = _Inbox(cluster), enumerate(tasks)
+    inbox, pending = Inbox(cluster), enumerate(tasks)
     running: dict[Any, int] = {}
     ready: dict[int, Result] = {}
     turn, ahead = 0, cluster.most_workers or 4 * cluster.slots
@@ -157,8 +132,7 @@ def ordered_map(
                 continue
             if not running:
                 return
-            futures = inbox.take(1.0)
-            for future, result in zip(futures, _gather(cluster.client, futures), strict=True):
+            for future, result in inbox.take(1.0):
                 if isinstance(result, KilledWorker | CancelledError):
                     raise ClusterError(f"Workers keep dying in {name}. Give them more memory (--memory-limit).")
                 if isinstance(result, BaseException):
@@ -171,14 +145,6 @@ def ordered_map(
     finally:
         for future in running:
             future.release()
-
-
-def _gather(client: Any, futures: list[Any]) -> list[Any]:
-    """Each future's result or exception, in one round trip if none has failed."""
-    try:
-        return list(client.gather(futures)) if futures else []
-    except (Exception, CancelledError) as error:
-        return [error] if len(futures) == 1 else [_gather(client, [future])[0] for future in futures]
 
 
 def _watched(

@@ -1,0 +1,55 @@
+"""A result that dies with its worker before the driver has fetched it."""
+
+import os
+from dataclasses import replace
+
+import pytest
+
+from commands import wait_until
+from tensormill.core.options import RunOptions
+from tensormill.core.session import Session
+from tensormill_cluster.blame import Death
+from tensormill_cluster.request import ClusterError
+from tensormill_cluster.waves import Waves
+
+
+@pytest.fixture
+def session(tmp_path):
+    with Session(tmp_path / "scratch", RunOptions(workers=1, dashboard_address="127.0.0.1:0")) as session:
+        yield session
+
+
+def finish_one(waves, client):
+    """Returns the address of the worker that holds the result."""
+    waves.submit(["task"])
+    assert wait_until(lambda: any(client.has_what().values()) and all(f.done() for f in waves._running))
+    (worker,) = client.nthreads()
+    return worker
+
+
+@pytest.mark.timeout(120)
+def test_a_seated_task_comes_back_when_its_result_is_lost(session):
+    cluster = session.cluster()
+    waves = Waves(cluster, "stage", lambda task, watch: os.getpid(), session.crumbs, None, most_workers=1)
+    cluster.client.restart_workers([finish_one(waves, cluster.client)])
+    ended = []
+    while waves:
+        ended += waves.collect(0.1)
+    assert ended == [("task", Death("WorkerLost", "its worker was lost"))]
+
+
+@pytest.mark.timeout(120)
+def test_the_cluster_is_still_checked_while_a_lost_result_has_no_worker(session):
+    checks = iter([None])
+
+    def check():
+        if next(checks, "no more"):
+            raise ClusterError("no worker will come")
+
+    cluster = replace(session.cluster(), check=check)
+    waves = Waves(cluster, "stage", lambda task, watch: os.getpid(), session.crumbs, None)
+    worker = finish_one(waves, cluster.client)
+    cluster.client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.close_worker(worker))
+    assert wait_until(lambda: not cluster.client.nthreads())
+    with pytest.raises(ClusterError, match="no worker will come"):
+        waves.collect(5)
