@@ -1,3 +1,4 @@
+import contextlib
 import sys
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 
 from tensormill import Refused, Unfinished, open_dataset
 from tensormill.simulate import command, generator, program
+from tensormill.simulate.engines.contract import EngineError, StartOptions
 
 SERVER = """
 import os, sys, time
@@ -54,6 +56,22 @@ def test_a_program_is_started_again_after_a_crash_a_hang_or_a_stray_line(simulat
     found = open_dataset(tmp_path / "out")[:]
     np.testing.assert_array_equal(found["sum"], found["x"] + found["y"])
     assert not any(psutil.pid_exists(int(pid)) for pid in found["product"])
+
+
+@pytest.mark.parametrize(
+    ("answer", "is_good"),
+    [("$serial", True), ("$serial.000", True), ("${serial}0e-1", True), ("$serial.5", False), ("1", False)],
+)
+def test_an_answer_counts_only_if_it_starts_with_the_serials_value(answer, is_good):
+    script = f"echo ready; while read serial x; do echo {answer} $x; done"
+    runner = program("sh", "-c", script).runner(StartOptions(60, 0, ""))
+    runner.start()
+    with contextlib.closing(runner):
+        if is_good:
+            assert runner.call(2.5).tolist() == [2.5]
+        else:
+            with pytest.raises(EngineError, match="serial number"):
+                runner.call(2.5)
 
 
 def test_max_engines_starts_no_more_and_each_only_once(simulate, served, tmp_path):

@@ -19,6 +19,9 @@ from tensormill.simulate.points import Floats
 _CANNOT_RUN = (126, 127)
 """The exit codes of a shell or a loader that could not find what it needs."""
 
+_SERIALS = range(100_003, 1_000_000)
+"""Too large for a stray step count or result to match by chance, and small enough for float32 and for %g."""
+
 
 def program(*words: str | os.PathLike[str]) -> Engine:
     """A program that stays up. It prints "ready", and then answers each line of numbers with one.
@@ -64,16 +67,17 @@ class CommandLine(Engine):
 class ProgramRunner(ServerRunner):
     def __init__(self, engine: CommandLine, options: StartOptions) -> None:
         super().__init__(options)
-        self._engine, self._serial = engine, 0
+        self._engine, self._calls = engine, 0
 
     def call(self, *arguments: Any) -> Floats:
         """Send numbers and arrays as one line, and return the numbers of the answer."""
-        server, self._serial = self._started(), self._serial + 1
-        words = [str(self._serial), *(word for argument in arguments for word in _number_words(argument))]
+        server, serial = self._started(), _SERIALS[self._calls % len(_SERIALS)]
+        self._calls += 1
+        words = [str(serial), *(word for argument in arguments for word in _number_words(argument))]
         server.send(f"{' '.join(words)}\n".encode(), self.deadline)
         line = server.receive_line(self.deadline)
-        serial, _, answer = line.replace("\t", " ").partition(" ")
-        if serial.partition(".")[0] != words[0]:
+        repeated, _, answer = line.replace("\t", " ").partition(" ")
+        if not _spells(repeated, serial):
             problem = f'answered "{line:.80}", which does not start with the serial number of the request'
             raise EngineError(f"{server.name} {problem}", server.kill())
         return _numbers(answer, server.name, server.log_tail())
@@ -142,6 +146,13 @@ def _number_words(argument: Any) -> list[str]:
     """Each with all its digits. A whole number has no ".0", so that a program may read it as an integer."""
     values = matrix_of(list(argument.values()) if isinstance(argument, Mapping) else argument)
     return [repr(value).removesuffix(".0") for value in values.ravel().tolist()]
+
+
+def _spells(word: str, number: int) -> bool:
+    try:
+        return float(word) == number
+    except ValueError:
+        return False
 
 
 def _numbers(text: str, name: str, log: str = "") -> Floats:
