@@ -20,7 +20,7 @@ def test_a_document_may_have_a_bom_and_crlf(tmp_path, suffix, encoding):
         ("a.json", '{"a": 1,\n}', "line [12], column"),
         ("a.json", '{"a": 1, "a": 2}', '"a" is given twice'),
         ("a.yaml", "a: 1\na: 2", '"a" is given twice'),
-        ("a.json", '{"a":' * 5000, "limit of 64 levels"),
+        ("a.json", '{"a":' * 5000 + "1" + "}" * 5000, "limit of 64 levels"),
         ("a.yaml", LAUGHS, "limit of 1,000,000 values"),
         ("a.toml", 'store = "C:\\Users"', "single quotes"),
         ("a.json", "[1]", "expected keys with values"),

@@ -72,4 +72,6 @@ def _padded_lists(lists: Sequence[Any], dtype: str) -> tuple[NDArray[Any], NDArr
 
 def null_value(dtype: np.dtype[Any]) -> Any:
     """What stands for a null where there is no mask, and lies under it where there is one."""
-    return {"b": False, "i": -1, "u": 0, "f": np.nan, "M": np.datetime64("NaT")}[dtype.kind]
+    if dtype.kind == "M":
+        return np.array("NaT", dtype)[()]
+    return {"b": False, "i": -1, "u": 0, "f": np.nan}[dtype.kind]

@@ -109,7 +109,7 @@ class Database:
 
 
 def _connect(path: Path) -> sqlite3.Connection:
-    database = sqlite3.connect(f"{path.as_uri()}?mode=ro", _LOCK_WAIT_S, uri=True)
+    database = sqlite3.connect(f"{path.as_uri()}?mode=ro", timeout=_LOCK_WAIT_S, uri=True)
     try:
         database.execute("PRAGMA schema_version")
     except sqlite3.Error as error:
