@@ -52,7 +52,7 @@ class Queue:
     def submit(self, job: Any, folder: Path) -> str:
         """Returns the job's id, or raises JobRefused with the scheduler's own words."""
         folder.mkdir()
-        (folder / "job.sh").write_text(script := job.job_script())
+        (folder / "job.sh").write_text(script := job.job_script(), "utf-8", "surrogateescape")
         self._cancel_command = shlex.split(job.cancel_command)
         command = shlex.split(job.submit_command)
         if self._scheduler == "slurm" and "%" in str(folder):  # it expands patterns even in the folder's own name

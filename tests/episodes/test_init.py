@@ -1,11 +1,13 @@
 """tensormill init episodes, and building with what it drafts."""
 
 import json
+import os
 
 import numpy as np
 import pytest
 
 import tensormill
+from commands import cli as in_own_process
 from made.episodes import members, write_episode
 from needs import shared
 from tensormill import cli
@@ -120,3 +122,12 @@ def test_wrong_requests_are_refused_with_the_cure(init, tmp_path):
     assert 'did you mean "anomaly"' in init(tmp_path / "raw", "--label", "anomly", expect=2)
     init(tmp_path / "raw")
     assert "--overwrite" in init(tmp_path / "raw", expect=2)
+
+
+@pytest.mark.parametrize("label", ["défaut", "نمی\u200cشود", "👩\u200d💻"])
+def test_labels_in_any_script_are_kept_under_an_ascii_locale(tmp_path, label):
+    write_log(tmp_path / "logs" / "a.csv", "time_s,v,state", lambda k: f"{k},{k % 7},{label if k < 200 else 'ok'}")
+    ascii_only = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    flags = ("--label", "state", "--out", tmp_path / "c.json")
+    ran = in_own_process("init", "episodes", tmp_path / "logs", *flags, env=ascii_only)
+    assert "Wrote" in ran.stdout and set(load_spec(tmp_path / "c.json").classes) == {label, "ok"}

@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import io
 import os
 import signal
 import sys
@@ -30,6 +31,8 @@ FINISHED, UNFINISHED, REFUSED, SOME_FAILED, INTERRUPTED = 0, 1, 2, 3, 130
 def main() -> NoReturn:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as stderr does, for a locale that lacks a user's letters
     gc.set_threshold(20_000)  # importing Dask and listing items make many objects and little garbage
     code = run(sys.argv[1:])
     gc.freeze()  # nor is any worth looking for on the way out

@@ -161,7 +161,8 @@ def _channel(top: Section, number: int, entry: Any, streams: Mapping[str, Stream
 
 
 def _printable(section: Section, name: Any) -> str:
-    if not isinstance(name, str) or not name or not name.isprintable():
+    """Zero-width joiners and non-joiners pass: Persian, Indic scripts and emoji are spelled with them."""
+    if not isinstance(name, str) or not name or not name.translate({0x200C: " ", 0x200D: " "}).isprintable():
         section.refuse(f"{name!r} cannot be a name. Use printable text.")
     return name
 
