@@ -9,6 +9,7 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -67,8 +68,18 @@ def best_in_turns_s(calls, repeats):
     return [min(times) for times in zip(*rounds, strict=True)]
 
 
+def batch_s(reads, batches, repeats=3):
+    """Seconds a batch for each way to read, in its quickest pass over all the batches."""
+
+    def one_pass(read):
+        for rows in batches:
+            read(rows)
+
+    return [pass_s / len(batches) for pass_s in best_in_turns_s([partial(one_pass, read) for read in reads], repeats)]
+
+
 def quickest_runs(commands, repeats=3):
-    """Likewise for commands, given as {the folder that it writes: a call that returns its Run}."""
+    """The quickest Run of each command, also in turns. They are given as {the folder it writes: its call}."""
 
     def afresh(folder, command):
         shutil.rmtree(folder, ignore_errors=True)

@@ -1,12 +1,11 @@
 """Decoders and lazy columns against their plain versions, and the memory of a large build."""
 
 import json
-from functools import partial
 
 import numpy as np
 
 from benchmarks import media_plain
-from benchmarks.measure import Figure, at_least, at_most, best_in_turns_s, best_s, footprint, tensormill
+from benchmarks.measure import Figure, at_least, at_most, batch_s, best_in_turns_s, best_s, footprint, tensormill
 from benchmarks.media_files import LARGE, SMALL, make_clips, make_photos
 from tensormill.media import AudioDecoder, CachedLazyColumn, ImageDecoder, LazyColumn
 
@@ -65,9 +64,9 @@ def cached_batches(folder, count):
     batches = np.random.default_rng(0).permutation(count // BATCH * BATCH).reshape(-1, BATCH)
     assert np.array_equal(column[batches[0]] / np.float32(255), plain[batches[0]])
     readers = (plain, column, np.load(folder / "cache.npy", mmap_mode="r"))
-    plain_s, our_s, bare_s = best_in_turns_s([partial(_read_all, reader, batches) for reader in readers], repeats=9)
-    how = f"{_times(our_s, plain_s, len(batches))} a shuffled batch of {BATCH} x 3x224x224"
-    how += f"; {bare_s / len(batches) * 1e3:.2f} ms from the bare cache, with no check of the files"
+    plain_s, our_s, bare_s = batch_s([reader.__getitem__ for reader in readers], batches, repeats=9)
+    how = f"{_times(our_s, plain_s, 1)} a shuffled batch of {BATCH} x 3x224x224"
+    how += f"; {bare_s * 1e3:.2f} ms from the bare cache, with no check of the files"
     return at_least("cached uint8 batches, faster than a float32 memmap", plain_s / our_s, 3, how)
 
 
@@ -78,11 +77,6 @@ def build(folder, count):
     assert json.loads(ran.stdout)["rows"] == count
     yield footprint(f"{count:,} images to 128x128, with npz and HDF5", ran, folder / "out")
     yield at_most("largest process", ran.peak_mb, 1000, unit=" MB")
-
-
-def _read_all(reader, batches):
-    for rows in batches:
-        reader[rows]
 
 
 def _times(our_s, plain_s, count):

@@ -13,7 +13,7 @@ import numpy as np
 
 import tensormill
 from benchmarks import episodes_store, measure
-from benchmarks.measure import Figure, at_least, at_most, best_s
+from benchmarks.measure import Figure, at_least, at_most, batch_s
 
 BATCH, IMAGE = 32, (3, 224, 224)
 
@@ -117,11 +117,7 @@ def _checked_s(read, batches, mapped):
 
 
 def _batch_s(read, batches):
-    def one_pass():
-        for rows in batches:
-            read(rows)
-
-    return best_s(one_pass) / len(batches)
+    return batch_s([read], batches)[0]
 
 
 def _against(first_s, second_s):
