@@ -6,11 +6,11 @@ from unittest import mock
 
 import tensormill
 from benchmarks.measure import Figure, at_least
-from tensormill.core import backlog
 from tensormill.core.build import build
-from tensormill.core.events import Progress
-from tensormill.core.options import Options
-from tensormill.core.session import Session
+from tensormill.core.contract.events import Progress
+from tensormill.core.contract.options import Options
+from tensormill.core.driver import task_queue
+from tensormill.core.driver.session import Session
 
 WORKERS, ITEM_S, WORK_S = 64, 1.0, 120.0
 _QUIET = {"dashboard_address": "127.0.0.1:0", "log_level": "error", "memory_limit": "1GB"}
@@ -70,11 +70,11 @@ def _saturation(out_dir, tasks):
         if isinstance(event, Progress) and event.done:
             cpu_s.append((event.done, time.process_time()))
 
-    with mock.patch.object(backlog.Backlog, "_size", return_value=(1, 1.0)):  # one item a task
+    with mock.patch.object(task_queue.Backlog, "_size", return_value=(1, 1.0)):  # one item a task
         summary = build(Waiting(count=tasks, wait_s=0.0), out_dir, Options(workers=8, **_QUIET), [note])
     assert summary.rows == tasks
     (first, began), (last, ended) = cpu_s[0], cpu_s[-1]
-    rate, task_s = (last - first) / (ended - began), backlog._LONGEST_S
+    rate, task_s = (last - first) / (ended - began), task_queue._LONGEST_S
     yield Figure("tasks a second at which the driver saturates", f"{rate:,.0f}", f"{1000 / rate:.1f} ms of CPU a task")
     how = f"{rate:,.0f} tasks/s of {task_s:.0f} s each, at half load; derived, not run"
     yield Figure("workers that one driver can feed", f"{rate * task_s / 2:,.0f}", how)

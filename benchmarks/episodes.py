@@ -11,8 +11,8 @@ import numpy as np
 from benchmarks.episodes_store import make_store
 from benchmarks.measure import Figure, at_least, at_most, footprint, python, quickest_runs, tensormill
 from tensormill.episodes import load_spec, open_episode
-from tensormill.episodes.streams import read_stream
-from tensormill_cluster.forking import WORKER_ENVIRONMENT, environment
+from tensormill.episodes.streams.reading import read_stream
+from tensormill_cluster.backends.fork_server import WORKER_ENVIRONMENT, environment
 
 EPISODES, WORKERS = 600, 2
 

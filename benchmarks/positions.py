@@ -23,8 +23,8 @@ COUNT, WORKERS, REPEATS = 20_000, 2, 3
 _READY_ROWS, _BATCH_ROWS, _EXPANDED_ROWS = 256, 4096, 32
 _CLUSTER_START = """
 import pathlib, sys, time
-from tensormill.core.options import RunOptions
-from tensormill.core.session import Session
+from tensormill.core.contract.options import RunOptions
+from tensormill.core.driver.session import Session
 with Session(pathlib.Path(sys.argv[1]), RunOptions(workers=2, dashboard_address="127.0.0.1:0")) as session:
     start = time.perf_counter()
     session.cluster()

@@ -22,7 +22,7 @@ from benchmarks.measure import ROOT, Figure, tensormill
 from benchmarks.media_files import LARGE, make_photos
 from benchmarks.rivals_jobs import WORKERS
 from tensormill import open_dataset
-from tensormill_cluster.forking import WORKER_ENVIRONMENT
+from tensormill_cluster.backends.fork_server import WORKER_ENVIRONMENT
 
 IMAGES, EPISODES = 2400, 400
 PYTHON = os.environ.get("RIVALS_PYTHON", sys.executable)

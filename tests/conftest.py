@@ -3,7 +3,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import tensormill
-from tensormill_cluster.local import WORKER_CONFIG
+from tensormill_cluster.backends.local import WORKER_CONFIG
 
 settings.register_profile(
     "seeded",

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tensormill_cluster.profile import Profile
+from tensormill_cluster.jobqueue.profile import Profile
 
 
 class ClusterError(RuntimeError):

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from tensormill import moved  # noqa: F401 (it makes the module names of old pickles importable)
 from tensormill.errors import ItemError, Outage, Refused, Skip, Unfinished
 from tensormill.lazy import lazy_names
 
@@ -9,10 +10,10 @@ if TYPE_CHECKING:
     from tensormill.api.building import build
     from tensormill.api.conformance import check_pipeline
     from tensormill.api.opening import open_dataset
-    from tensormill.core.contract import Batch, Columns, Combiner, Item, Pipeline, Stage
-    from tensormill.core.fingerprint import code_digest
-    from tensormill.core.settings import setting
-    from tensormill.core.steps import timed
+    from tensormill.core.changes.code_hash import code_digest
+    from tensormill.core.contract.pipeline import Batch, Columns, Combiner, Item, Pipeline, Stage
+    from tensormill.core.contract.settings import setting
+    from tensormill.core.contract.timing import timed
     from tensormill.dataset.rows import Ragged
     from tensormill.dataset.schema import Field
     from tensormill.export.contract import Export, ItemExport
@@ -30,10 +31,10 @@ __getattr__ = lazy_names(
         "build": "api.building",
         "check_pipeline": "api.conformance",
         "open_dataset": "api.opening",
-        **dict.fromkeys(("Batch", "Columns", "Combiner", "Item", "Pipeline", "Stage"), "core.contract"),
-        "code_digest": "core.fingerprint",
-        "setting": "core.settings",
-        "timed": "core.steps",
+        **dict.fromkeys(("Batch", "Columns", "Combiner", "Item", "Pipeline", "Stage"), "core.contract.pipeline"),
+        "code_digest": "core.changes.code_hash",
+        "setting": "core.contract.settings",
+        "timed": "core.contract.timing",
         "Ragged": "dataset.rows",
         "Field": "dataset.schema",
         **dict.fromkeys(("Export", "ItemExport"), "export.contract"),

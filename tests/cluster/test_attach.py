@@ -18,10 +18,10 @@ from commands import wait_until
 from made import files
 from tensormill import cli
 from tensormill.errors import Refused, Unfinished
-from tensormill_cluster.attach import inspect_workers, weaknesses
-from tensormill_cluster.fitness import Needs, unmet
-from tensormill_cluster.links import page_link
+from tensormill_cluster.backends.attached import inspect_workers, weaknesses
+from tensormill_cluster.dashboard.links import page_link
 from tensormill_cluster.request import ClusterError
+from tensormill_cluster.worker.preflight import Needs, unmet
 
 
 def local_cluster(workers, **options):
@@ -79,7 +79,7 @@ def test_a_scheduler_without_workers_is_waited_for(tmp_path, capsys):
 
 
 def test_a_build_ends_with_a_message_when_its_scheduler_goes(tmp_path, monkeypatch):
-    monkeypatch.setattr("tensormill_cluster.attach._CONNECT_S", 3)
+    monkeypatch.setattr("tensormill_cluster.backends.attached._CONNECT_S", 3)
     settings = files.settings(tmp_path, wait=[5])
     with local_cluster(1, threads_per_worker=1) as cluster:
 
@@ -100,7 +100,7 @@ def test_a_build_ends_with_a_message_when_its_scheduler_goes(tmp_path, monkeypat
 
 
 def test_an_address_at_which_nothing_listens_ends_in_a_message(tmp_path, monkeypatch):
-    monkeypatch.setattr("tensormill_cluster.attach._CONNECT_S", 1)
+    monkeypatch.setattr("tensormill_cluster.backends.attached._CONNECT_S", 1)
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         address = f"tcp://127.0.0.1:{unheard.getsockname()[1]}"

@@ -6,8 +6,8 @@ import pytest
 import needs
 from commands import finished, started, wait_until
 from made import files
-from tensormill.core.board import Board
-from tensormill.core.events import ItemFailed
+from tensormill.core.contract.events import ItemFailed
+from tensormill.core.driver.dashboard_state import Board
 from tensormill.errors import Refused
 
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from tensormill_cluster.autopsy import why_no_workers
-from tensormill_cluster.fleet import Fleet, Order
-from tensormill_cluster.queues import Listed
+from tensormill_cluster.jobqueue.commands import Listed
+from tensormill_cluster.jobqueue.job_logs import why_no_workers
+from tensormill_cluster.jobqueue.jobs import Fleet, Order
 from tensormill_cluster.request import ClusterError, JobRefused, Request
 
 RUNNING, PENDING = Listed(True, "RUNNING"), Listed(False, "PENDING (Resources)")

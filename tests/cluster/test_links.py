@@ -5,8 +5,8 @@ import dask
 import pytest
 
 from tensormill.api.terminal import Terminal
-from tensormill.core.events import ClusterReady
-from tensormill_cluster.links import dashboard_link, page_link, tunnel
+from tensormill.core.contract.events import ClusterReady
+from tensormill_cluster.dashboard.links import dashboard_link, page_link, tunnel
 
 LINK = "http://127.0.0.1:8787/status"
 SCHEDULER = SimpleNamespace(http_server=SimpleNamespace(address="127.0.0.1", port=8787))

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from made import files
 from tensormill import cli
-from tensormill.core.placement import read_target
+from tensormill.core.contract.cluster_config import read_target
 from tensormill.errors import Refused
-from tensormill_cluster.profile import Profile, examples, seconds_in
+from tensormill_cluster.jobqueue.profile import Profile, examples, seconds_in
 
 SCHEDULERS = ["htcondor", "lsf", "pbs", "sge", "slurm"]
 TEXT = 'scheduler = "slurm"\nqueue = "short"\nsetup = """\nmodule load python\nsource bin/activate\n"""\n'

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import pytest
 
-from tensormill_cluster.profile import Profile
-from tensormill_cluster.queues import Listed, Queue
+from tensormill_cluster.jobqueue.commands import Listed, Queue
+from tensormill_cluster.jobqueue.profile import Profile
+from tensormill_cluster.jobqueue.scripts import make_job
 from tensormill_cluster.request import JobRefused
-from tensormill_cluster.scripts import make_job
 
 SITE = Profile(
     "slurm",
@@ -109,7 +109,7 @@ def test_a_job_script_asks_for_what_the_profile_says(scheduler, tmp_path, monkey
     own = "own = (a == 1)" if scheduler == "htcondor" else "--own"
     script = job_of(replace(SITE, scheduler=scheduler, directives=(own,))).job_script()
     assert [line for line in DIRECTIVES[scheduler] if line not in script.splitlines()] == []
-    in_order = ["module load python", "/local/$USER", f"python3 -P -m tensormill_cluster.job_worker {ADDRESS}"]
+    in_order = ["module load python", "/local/$USER", f"python3 -P -m tensormill_cluster.worker.job_main {ADDRESS}"]
     assert sorted(in_order, key=script.index) == in_order
     for words in ("--nthreads 1", "--memory-limit 3.00GiB", "--nworkers 4", "--interface ib0"):
         assert words in script

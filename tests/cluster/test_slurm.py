@@ -20,7 +20,7 @@ import pytest
 import needs
 from commands import cli, finished, started, wait_until
 from made import files
-from tensormill_cluster.profile import examples
+from tensormill_cluster.jobqueue.profile import examples
 
 pytestmark = pytest.mark.xdist_group("slurm")
 

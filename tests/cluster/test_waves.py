@@ -6,11 +6,11 @@ from dataclasses import replace
 import pytest
 
 from commands import wait_until
-from tensormill.core.options import RunOptions
-from tensormill.core.session import Session
-from tensormill_cluster.blame import Death
+from tensormill.core.contract.options import RunOptions
+from tensormill.core.driver.session import Session
+from tensormill_cluster.execution.blame import Death
+from tensormill_cluster.execution.dask_executor import Waves
 from tensormill_cluster.request import ClusterError
-from tensormill_cluster.waves import Waves
 
 
 @pytest.fixture

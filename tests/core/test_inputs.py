@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from tensormill.core.inputs import find_files
+from tensormill.core.changes.input_files import find_files
 
 NAMES = ["a.bin", "b.txt", ".c.bin", "x/a.bin", "x/y/[1].bin", "x/y/.z/a.bin", "x/y.bin/d", "w/y/a.bin"]
 

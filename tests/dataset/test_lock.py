@@ -5,7 +5,7 @@ import time
 import pytest
 
 from tensormill import Refused, Unfinished
-from tensormill.dataset.lock import LOCK, Lock
+from tensormill.store.lock import LOCK, Lock
 
 
 def leave_lock(folder, silent_s, **changes):

@@ -19,10 +19,11 @@ from hypothesis import strategies as st
 from fuzz import episodes_files
 from made.episodes import T0_S, as_plain, json_lines, members, spec, write_episode
 from tensormill import Refused
-from tensormill.episodes import Rejected, archives, open_episode, tensor_windows
-from tensormill.episodes.any_table import read_any_table
-from tensormill.episodes.spec import Stream
-from tensormill.episodes.streams import _sound_csv
+from tensormill.episodes import Rejected, open_episode, tensor_windows
+from tensormill.episodes.spec.model import Stream
+from tensormill.episodes.store import archives
+from tensormill.episodes.streams.reading import _sound_csv
+from tensormill.episodes.streams.table import read_any_table
 from tensormill.episodes.synthetic import pack
 
 ONE_TABLE = spec(

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tensormill.episodes.resample import METHODS
-from tensormill.episodes.windows import Windowing, centres_s, count_points, cut_windows, grid_ns, label_windows
+from tensormill.episodes.grid.interpolation import METHODS
+from tensormill.episodes.grid.windows import Windowing, centres_s, count_points, cut_windows, grid_ns, label_windows
 
 NAN = math.nan
 

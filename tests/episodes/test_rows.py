@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 from fuzz import episodes_rows
 from made.episodes import as_plain, json_lines, plain_jsonl, plain_stamp
-from tensormill.episodes import jsonl
-from tensormill.episodes.jsonl import read_jsonl
-from tensormill.episodes.native_csv import read_native_csv
-from tensormill.episodes.readings import in_order
-from tensormill.episodes.spec import Stream
-from tensormill.episodes.stamps import stamps_of
+from tensormill.episodes.spec.model import Stream
+from tensormill.episodes.streams import jsonl
+from tensormill.episodes.streams.archive_csv import read_native_csv
+from tensormill.episodes.streams.jsonl import read_jsonl
+from tensormill.episodes.streams.samples import in_order
+from tensormill.episodes.streams.timestamps import stamps_of
 
 STREAM = Stream("s", "t", "ns", fields=("v",))
 REGULAR = [b'{"t":%d,"v":%d,"s":"x"}' % (k, k) for k in range(100)]

@@ -3,9 +3,9 @@
 import json
 
 from made.episodes import as_plain, plain_csv, plain_jsonl
-from tensormill.episodes.jsonl import read_jsonl
-from tensormill.episodes.native_csv import read_native_csv
-from tensormill.episodes.spec import Stream
+from tensormill.episodes.spec.model import Stream
+from tensormill.episodes.streams.archive_csv import read_native_csv
+from tensormill.episodes.streams.jsonl import read_jsonl
 
 SCRAPS = [
     *(bytes([byte]) for byte in b'019-+.eEx,:"\\{}[] \t\r\n\0\xff'),

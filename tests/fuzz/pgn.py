@@ -2,7 +2,7 @@
 
 import msgspec
 
-from tensormill.core.contract import Item
+from tensormill.core.contract.pipeline import Item
 from tensormill.positions.planes import encode
 from tensormill.positions.sources.games import Games
 

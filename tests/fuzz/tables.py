@@ -3,7 +3,7 @@
 import contextlib
 
 from tensormill import Refused
-from tensormill.core.carried import carried_fields, carried_values
+from tensormill.core.contract.table_columns import carried_fields, carried_values
 from tensormill.tables.reader import open_table
 
 SEEDS = [

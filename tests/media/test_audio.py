@@ -13,7 +13,8 @@ import tensormill
 from fuzz import media_files
 from made.media import recorded, tone
 from tensormill import ItemError, Refused
-from tensormill.media import AudioDecoder, containers, sound
+from tensormill.media import AudioDecoder
+from tensormill.media.audio import containers, waveform
 
 
 def floats(signal, rate=16000):
@@ -150,7 +151,7 @@ def test_our_own_reading_of_a_plain_wav_equals_libsndfiles(samples, channels, no
     chunk = b"note" + len(note).to_bytes(4, "little") + note + bytes(len(note) % 2)
     data = b"RIFF" + (len(data) + 2 * len(chunk) - 8).to_bytes(4, "little") + data[8:36] + chunk + data[36:] + chunk
     expected, _ = soundfile.read(io.BytesIO(data), dtype="float32", always_2d=True)
-    assert isinstance(sound.open_sound(data), sound.PlainWav)
+    assert isinstance(waveform.open_sound(data), waveform.PlainWav)
     np.testing.assert_array_equal(AudioDecoder("raw", channel=channels - 1)(data), expected[:, -1:], strict=True)
 
 

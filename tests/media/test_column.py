@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from tensormill import Refused, media
-from tensormill.media import CachedLazyColumn, LazyColumn, threads
+from tensormill.media import CachedLazyColumn, LazyColumn
+from tensormill.media.columns import threads
 
 PATHS = [f"file-{row}" for row in range(7)]
 EXPECTED = np.arange(42, dtype=np.float32).reshape(7, 2, 3)

@@ -9,7 +9,7 @@ import pytest
 from made.positions import FENS, exported, write_network
 from needs import shared
 from tensormill import Refused
-from tensormill.core.listing import list_items
+from tensormill.core.planning.listing import list_items
 from tensormill.positions.sources.files import open_file
 from tensormill.tables.dialect import Dialect
 

@@ -13,7 +13,7 @@ from tensormill.cli import COMMANDS, run
 RECORD = Path(__file__).with_name("surface.txt")
 MODULES = ["tensormill", *(f"tensormill.{name}" for name in BUILT_IN if name != "files")]
 RETURNED = [
-    "tensormill.dataset.reader.Dataset",
+    "tensormill.training.dataset.Dataset",
     "tensormill.dataset.status.Summary",
     "tensormill.dataset.manifest.Counts",
     "tensormill.episodes.dataset.Windows",

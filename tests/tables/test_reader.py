@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tensormill import Refused
-from tensormill.core.carried import carried_fields, carried_names
+from tensormill.core.contract.table_columns import carried_fields, carried_names
 from tensormill.tables import limits
 from tensormill.tables.dialect import Dialect
 from tensormill.tables.reader import open_table

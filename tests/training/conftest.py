@@ -76,4 +76,4 @@ def dataset(assorted_dir):
 
 @pytest.fixture
 def small_chunks(monkeypatch):
-    monkeypatch.setattr("tensormill.dataset.reader._CHUNK_ROWS", 25)
+    monkeypatch.setattr("tensormill.training.dataset._CHUNK_ROWS", 25)

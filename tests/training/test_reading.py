@@ -105,7 +105,7 @@ def test_reading_leaves_no_file_open(dataset, assorted_dir):
 
 
 def test_text_past_the_memory_bound_reads_the_same(dataset, rows, monkeypatch):
-    monkeypatch.setattr("tensormill.dataset.columns._MOST_HELD_BYTES", 0)
+    monkeypatch.setattr("tensormill.training.column_cache._MOST_HELD_BYTES", 0)
     assert dataset.column("host").tolist() == [row["host"] for row in rows]
 
 

@@ -10,19 +10,19 @@ from tensormill.api.notify import Notifier
 from tensormill.api.registry import find_pipeline, installed_pipeline
 from tensormill.api.terminal import Terminal
 from tensormill.core import build as engine
-from tensormill.core.contract import Pipeline
-from tensormill.core.events import Listener
-from tensormill.core.exports import named_exports, write_exports
-from tensormill.core.options import Options, RunOptions
-from tensormill.core.placement import check_run_options
-from tensormill.core.session import Session
-from tensormill.core.settings import describe, make_settings
-from tensormill.dataset.lock import Lock
+from tensormill.core.contract.cluster_config import check_run_options
+from tensormill.core.contract.events import Listener
+from tensormill.core.contract.options import Options, RunOptions
+from tensormill.core.contract.pipeline import Pipeline
+from tensormill.core.contract.settings import describe, make_settings
+from tensormill.core.driver.exports import named_exports, write_exports
+from tensormill.core.driver.session import Session
 from tensormill.dataset.manifest import dataset_folder, require_manifest
 from tensormill.dataset.status import Summary, summary_of
 from tensormill.dataset.stored import StoredDataset
 from tensormill.errors import Refused, nearest
 from tensormill.export.ownership import refuse_foreign_files
+from tensormill.store.lock import Lock
 
 
 def build(

@@ -10,10 +10,10 @@ from typing import Any
 
 from tensormill.api.building import configure
 from tensormill.core.build import build
-from tensormill.core.contract import Pipeline
-from tensormill.core.events import Event, Progress
-from tensormill.core.options import Options
-from tensormill.core.session import Session
+from tensormill.core.contract.events import Event, Progress
+from tensormill.core.contract.options import Options
+from tensormill.core.contract.pipeline import Pipeline
+from tensormill.core.driver.session import Session
 from tensormill.dataset.digest import row_hashes
 from tensormill.dataset.ledger import FAILED
 from tensormill.dataset.manifest import dataset_folder

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from tensormill.api.wording import outcome, pace
-from tensormill.core.events import Event, Finished, Progress, Stopped
+from tensormill.core.contract.events import Event, Finished, Progress, Stopped
 from tensormill.errors import Refused
 
 _LAST_WORD_S = 5.0

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from tensormill.api.registry import installed_pipeline
-from tensormill.core.contract import Pipeline
+from tensormill.core.contract.pipeline import Pipeline
 from tensormill.dataset.manifest import dataset_folder
-from tensormill.dataset.reader import Dataset
 from tensormill.dataset.stored import StoredDataset
+from tensormill.training.dataset import Dataset
 
 
 def open_dataset(out_dir: str | os.PathLike[str], **options: Any) -> Dataset:

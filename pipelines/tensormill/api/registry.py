@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from tensormill.errors import Refused, nearest
 
 if TYPE_CHECKING:
-    from tensormill.core.contract import Pipeline
+    from tensormill.core.contract.pipeline import Pipeline
 
 BUILT_IN = {
     "episodes": "telemetry recordings into labelled windows",
@@ -21,7 +21,7 @@ ENTRY_POINT_GROUP = "tensormill.pipelines"
 
 def find_pipeline(name: str) -> "type[Pipeline]":
     if ":" in name or name.endswith(".py"):
-        from tensormill.core.usercode import load_name
+        from tensormill.core.changes.user_code import load_name
 
         return _checked(name, load_name(name, "pipeline"))
     if found := installed_pipeline(name):
@@ -45,7 +45,7 @@ def _entry_points() -> Any:
 
 
 def _checked(name: str, found: Any) -> "type[Pipeline]":
-    from tensormill.core.contract import Pipeline
+    from tensormill.core.contract.pipeline import Pipeline
 
     if not (isinstance(found, type) and issubclass(found, Pipeline)):
         raise Refused(f"{name} is not a subclass of tensormill.Pipeline. For a function, use the files pipeline.")

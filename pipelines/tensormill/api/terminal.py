@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from tensormill.api.wording import outcome, pace
-from tensormill.core.events import ClusterReady, Event, Finished, ItemFailed, Notice, Progress
+from tensormill.core.contract.events import ClusterReady, Event, Finished, ItemFailed, Notice, Progress
 from tensormill.text import harmless
 
 _LEVELS = ("debug", "info", "warning", "error")

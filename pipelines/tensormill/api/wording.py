@@ -1,6 +1,6 @@
 """Counts, times and summaries as people read them."""
 
-from tensormill.core.events import Progress
+from tensormill.core.contract.events import Progress
 from tensormill.dataset.status import Summary
 from tensormill.text import in_time
 

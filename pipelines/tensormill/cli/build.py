@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 from tensormill.api.registry import BUILT_IN, find_pipeline
 from tensormill.cli import FINISHED, REFUSED, SOME_FAILED
 from tensormill.cli.parser import Parser, print_json, stdout_kept_clean
-from tensormill.core.options import Options
-from tensormill.core.settings import Setting, convert, describe
+from tensormill.core.contract.options import Options
+from tensormill.core.contract.settings import Setting, convert, describe
 from tensormill.errors import Refused, nearest
 from tensormill.text import harmless, in_bytes, in_time
 
 if TYPE_CHECKING:
-    from tensormill.core.estimate import Estimate
+    from tensormill.core.driver.dry_run import Estimate
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -38,7 +38,7 @@ def run(arguments: Sequence[str]) -> int:
         parser.error("--out-dir is required")
     del settings["out_dir"]
     if dry:
-        from tensormill.core.estimate import dry_run
+        from tensormill.core.driver.dry_run import dry_run
 
         with stdout_kept_clean():
             pipeline, options = configure(cls, settings)

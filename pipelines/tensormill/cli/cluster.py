@@ -8,11 +8,11 @@ from pathlib import Path
 
 from tensormill.cli import FINISHED, REFUSED
 from tensormill.cli.parser import Parser
-from tensormill.core.placement import read_target
-from tensormill.core.settings import Setting, convert
+from tensormill.core.contract.cluster_config import read_target
+from tensormill.core.contract.settings import Setting, convert
 from tensormill.errors import Refused, Unfinished, nearest
 from tensormill.text import harmless
-from tensormill_cluster.profile import Profile, examples
+from tensormill_cluster.jobqueue.profile import Profile, examples
 from tensormill_cluster.request import ClusterError, JobRefused, Request, StillWaiting
 
 _ACTIONS = {
@@ -77,7 +77,7 @@ def _check(parser: Parser, arguments: Sequence[str]) -> int:
 
 
 def _verdict(request: Request, out_dir: Path) -> str:
-    from tensormill_cluster.connect import opened
+    from tensormill_cluster.backends.connect import opened
 
     accepted = ["ok: the scheduler accepts the job"] if isinstance(request.target, Profile) else []
     try:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from tensormill.cli import FINISHED, SOME_FAILED
 from tensormill.cli.parser import Parser, print_json
-from tensormill.core.options import RunOptions
-from tensormill.core.settings import describe
+from tensormill.core.contract.options import RunOptions
+from tensormill.core.contract.settings import describe
 from tensormill.errors import Refused
 from tensormill.text import harmless
 

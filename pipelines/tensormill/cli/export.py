@@ -7,8 +7,8 @@ from pathlib import Path
 from tensormill.api.registry import installed_pipeline
 from tensormill.cli import FINISHED
 from tensormill.cli.parser import Parser, print_json, stdout_kept_clean
-from tensormill.core.options import RunOptions
-from tensormill.core.settings import Setting, describe
+from tensormill.core.contract.options import RunOptions
+from tensormill.core.contract.settings import Setting, describe
 from tensormill.errors import Refused
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from tensormill.cli import FINISHED
 from tensormill.cli.parser import Parser, print_json
-from tensormill.core.settings import describe, make_settings, setting
-from tensormill.core.table_settings import TableSettings
+from tensormill.core.contract.settings import describe, make_settings, setting
+from tensormill.core.contract.table_settings import TableSettings
 from tensormill.errors import Refused
 from tensormill.text import harmless, printable
 
@@ -35,7 +35,7 @@ def run(arguments: Sequence[str]) -> int:
     from tensormill.episodes.draft.guesses import draft_spec
     from tensormill.episodes.draft.reading import survey_store
     from tensormill.episodes.draft.writing import spec_text
-    from tensormill.episodes.spec_reader import parse_spec
+    from tensormill.episodes.spec.loading import parse_spec
 
     survey = survey_store(store, settings.label, settings.dialect, settings.limit)
     spec, guesses = draft_spec(survey, settings.label, settings.dialect)

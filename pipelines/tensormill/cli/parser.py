@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Literal, NoReturn
 
 from tensormill.cli import COMMANDS
-from tensormill.core.settings import Setting
+from tensormill.core.contract.settings import Setting
 from tensormill.errors import Refused, nearest
 
 

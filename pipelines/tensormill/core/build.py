@@ -7,24 +7,25 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tensormill.core import commit, stamps
-from tensormill.core.contract import Pipeline
-from tensormill.core.events import Finished, Listener, Notice, Stopped
-from tensormill.core.exports import choose_exports, run_exports
-from tensormill.core.history import State
-from tensormill.core.options import Options
-from tensormill.core.placement import check_run_options
-from tensormill.core.plan import LOST, Plan
-from tensormill.core.prepare import Target
-from tensormill.core.session import Session
-from tensormill.core.tally import Tally
-from tensormill.dataset import storage
-from tensormill.dataset.lock import Lock, refuse_if_busy
+from tensormill.core.contract.cluster_config import check_run_options
+from tensormill.core.contract.events import Finished, Listener, Notice, Stopped
+from tensormill.core.contract.options import Options
+from tensormill.core.contract.pipeline import Pipeline
+from tensormill.core.driver import commit
+from tensormill.core.driver.exports import choose_exports, run_exports
+from tensormill.core.driver.session import Session
+from tensormill.core.driver.totals import Tally
+from tensormill.core.planning import content_cache
+from tensormill.core.planning.history import State
+from tensormill.core.planning.plan import LOST, Plan
+from tensormill.core.planning.target import Target
 from tensormill.dataset.manifest import FORMAT_VERSION, JOURNAL, MANIFEST, Journal, Manifest, dataset_folder
 from tensormill.dataset.status import EARLIER, Summary, summary_of
 from tensormill.dataset.stored import StoredDataset
 from tensormill.errors import Outage, Refused, Unfinished
 from tensormill.export.ownership import refuse_foreign_files
+from tensormill.store import disk
+from tensormill.store.lock import Lock, refuse_if_busy
 
 _JOURNAL_EVERY_S = 1.0
 
@@ -48,7 +49,7 @@ def build(
         for step in target.chain():
             manifest = _build_dataset(step, session, lock)
         if target.earlier is None:
-            storage.remove(folder / EARLIER)
+            disk.remove(folder / EARLIER)
         stored = StoredDataset(folder, manifest)
         run_exports(stored, target.pipeline, exports, session, overwrite=options.overwrite)
         for remark in target.pipeline.remarks(stored) if manifest.items.built or not manifest.items.reused else ():
@@ -93,7 +94,7 @@ def _build_dataset(target: Target, session: Session, lock: Lock) -> Manifest:
     journal = replace(journal, pardoned=state.journal.pardoned if state.journal else ())
     if plan.has_work:
         _fan_out(target, plan, tally, journal, session, lock)
-    stamps.remember(folder, *plan.rehashed)
+    content_cache.remember(folder, *plan.rehashed)
     draft = _draft(target, state, plan, tally, journal.run)
     draft = commit.combine(folder, draft, target.pipeline.combiners(), state, session)
     lock.confirm()
@@ -108,7 +109,7 @@ def _amend(target: Target, before: Manifest, after: Manifest) -> Manifest:
     """No row has changed. Write the manifest only if it has something new to say, such as a moved input."""
     after = replace(after, settings=target.settings("data", "code", "selection", "export"))
     if replace(after, items=before.items) != before:
-        storage.write_json(target.folder / MANIFEST, after)
+        disk.write_json(target.folder / MANIFEST, after)
     commit.tidy(target.folder, after)
     return after
 
@@ -127,7 +128,7 @@ def _fan_out(target: Target, plan: Plan, tally: Tally, journal: Journal, session
         nonlocal written_at
         if always or time.monotonic() - written_at > _JOURNAL_EVERY_S:
             lock.confirm()
-            storage.write_json(
+            disk.write_json(
                 target.folder / JOURNAL,
                 replace(journal, items=tally.counts, rows=tally.rows, stage=target.name),
             )
@@ -140,7 +141,7 @@ def _fan_out(target: Target, plan: Plan, tally: Tally, journal: Journal, session
     record(always=True)
     session.expect_inputs(target.some_inputs())
     session.cluster(most_workers=max(1, plan.to_compute))
-    from tensormill.core.loop import FailureStreak, Loop  # Dask is imported only when there is work
+    from tensormill.core.driver.loop import FailureStreak, Loop  # Dask is imported only when there is work
 
     try:
         Loop(session, target.name, job, plan, tally, target.options.outage_retries).run(tick)

@@ -17,11 +17,11 @@ from numpy.typing import NDArray
 from tensormill.corpus.metadata import BRONZE, PRISTINE, REPAIRED
 from tensormill.corpus.planes import PLANES
 from tensormill.corpus.shards import ALPHABET_KEY, BRONZE_SHARD, DEDUP_INDEX, INDEX, MAIN_SHARD
-from tensormill.dataset import storage
 from tensormill.dataset.rows import offsets_of
 from tensormill.dataset.schema import arrow_type
 from tensormill.dataset.stored import StoredDataset
 from tensormill.export.contract import Export, Work
+from tensormill.store import disk
 
 _TIERS = (PRISTINE, REPAIRED, BRONZE)
 _OTHER = len(_TIERS)
@@ -60,11 +60,11 @@ def _write_shards(stored: StoredDataset, folder: Path, work: Work, layout: Layou
     """One task writes the indexes, and one each plane, so that every file has one writer."""
     for written in work.map("write-shards", partial(_write, stored, work.scratch, layout), [INDEX, *PLANES]):
         for path in written.glob("*/*/*"):
-            storage.publish(path, folder / path.relative_to(written), sync=False)
+            disk.publish(path, folder / path.relative_to(written), sync=False)
 
 
 def _write(stored: StoredDataset, scratch: Path, layout: Layout, what: str) -> Path:
-    folder = scratch / storage.token()
+    folder = scratch / disk.token()
     for shard, sections in layout.items():
         (folder / shard).mkdir(parents=True)
         if what == INDEX:

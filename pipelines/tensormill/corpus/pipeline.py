@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
-from tensormill.core.contract import Batch, Columns, Combiner, Item, Pipeline
-from tensormill.core.settings import setting
-from tensormill.core.steps import timed
-from tensormill.core.table_settings import TableSettings
+from tensormill.core.contract.pipeline import Batch, Columns, Combiner, Item, Pipeline
+from tensormill.core.contract.settings import setting
+from tensormill.core.contract.table_settings import TableSettings
+from tensormill.core.contract.timing import timed
 from tensormill.corpus import duplicates, export, rows, stats
 from tensormill.corpus.alphabet import load_alphabet
 from tensormill.corpus.encoder import MIN_SHARE, encode_groups

@@ -10,10 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
 
-from tensormill.dataset import storage
 from tensormill.dataset.digest import Hashes
 from tensormill.dataset.parts import Part, parquet_bytes, read_parquet
 from tensormill.dataset.schema import Field
+from tensormill.store import disk
 
 BUILT, SKIPPED, FAILED = "built", "skipped", "failed"
 
@@ -68,14 +68,14 @@ def write_ledger(folder: Path, header: Header, entries: Sequence[Entry], digests
     }
     table = pa.table(columns | {"digest": digests}, metadata={_HEADER_KEY: msgspec.json.encode(header)})
     path = ledger_file(header.part.name)
-    return _listing(header.part, storage.write(folder / path, [parquet_bytes(table)]))
+    return _listing(header.part, disk.write(folder / path, [parquet_bytes(table)]))
 
 
 def read_ledger(folder: Path, name: str, columns: Sequence[str] | None = None) -> Ledger:
     data = (folder / ledger_file(name)).read_bytes()
     metadata = pq.read_metadata(pa.BufferReader(data)).metadata
     header = msgspec.json.decode(metadata[_HEADER_KEY], type=Header)
-    part = _listing(header.part, storage.Stored(len(data), xxhash.xxh3_64_hexdigest(data)))
+    part = _listing(header.part, disk.Stored(len(data), xxhash.xxh3_64_hexdigest(data)))
     return Ledger(part, header.schema, read_parquet(data, columns))
 
 
@@ -83,5 +83,5 @@ def entries_of(table: Any) -> Iterator[Entry]:
     return map(Entry._make, zip(*(table[name].to_pylist() for name in Entry._fields), strict=True))
 
 
-def _listing(part: Part, ledger: storage.Stored) -> Part:
+def _listing(part: Part, ledger: disk.Stored) -> Part:
     return replace(part, files=part.files | {ledger_file(part.name): ledger})

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
-from tensormill.dataset import storage
 from tensormill.dataset.parts import Part
 from tensormill.dataset.schema import Field
 from tensormill.errors import Refused
+from tensormill.store import disk
 
 FORMAT_VERSION = 1
 MANIFEST, JOURNAL = "manifest.json", "journal.json"
@@ -117,10 +117,10 @@ def require_manifest(folder: Path) -> Manifest:
 
 
 def _read(path: Path, kind: type[T]) -> T | None:
-    versioned = storage.read_json(path, _Versioned)
+    versioned = disk.read_json(path, _Versioned)
     if versioned and versioned.format_version > FORMAT_VERSION:
         raise NewerFormat(
             f"{path}: format version {versioned.format_version} is newer than this tensormill reads "
             f"(version {FORMAT_VERSION}). Upgrade tensormill."
         )
-    return storage.read_json(path, kind)
+    return disk.read_json(path, kind)

@@ -12,9 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from tensormill.dataset import shards, storage
+from tensormill.dataset import shards
 from tensormill.dataset.rows import Ragged, Rows, offsets_of
 from tensormill.dataset.schema import ITEM_COLUMN, Schema, length_column
+from tensormill.store import disk
 
 PART_FOLDERS = ("ledgers", "rows", "arrays")
 
@@ -25,13 +26,13 @@ class Part:
 
     name: str
     rows: int
-    files: dict[str, storage.Stored] = field(default_factory=dict)
+    files: dict[str, disk.Stored] = field(default_factory=dict)
     arrays: dict[str, shards.Extent] = field(default_factory=dict)
 
 
 def part_name(position: int, run: int) -> str:
     """Unique to an attempt. The position comes first so that a first build's files sort in row order."""
-    return f"{position:010d}-{run}-{storage.token()}"
+    return f"{position:010d}-{run}-{disk.token()}"
 
 
 def run_of(name: str) -> int | None:
@@ -81,9 +82,9 @@ def write_part(folder: Path, name: str, schema: Schema, pieces: Sequence[Rows], 
         if kind.shape[0] is None or not table:
             table[length_column(column)] = pa.array(lengths)
     if extents:
-        files[group / "zarr.json"] = storage.write(group / "zarr.json", [shards.GROUP_METADATA])
+        files[group / "zarr.json"] = disk.write(group / "zarr.json", [shards.GROUP_METADATA])
     path = rows_path(folder, name)
-    files[path] = storage.write(path, [parquet_bytes(pa.table(table))])
+    files[path] = disk.write(path, [parquet_bytes(pa.table(table))])
     relative = {path.relative_to(folder).as_posix(): stored for path, stored in files.items()}
     return Part(name, count, relative, extents)
 
@@ -92,10 +93,10 @@ def sweep(folder: Path, live: Iterable[Part]) -> None:
     """Delete every part but these, ledgers first, so that no ledger outlives its rows."""
     names = {part.name for part in live}
     for kind in PART_FOLDERS:
-        for entry in storage.names_in(folder / kind):
+        for entry in disk.names_in(folder / kind):
             name = entry.partition(".")[0]
             if entry.endswith(".tmp") or (run_of(name) is not None and name not in names):
-                storage.remove(folder / kind / entry)
+                disk.remove(folder / kind / entry)
 
 
 class PartReader:

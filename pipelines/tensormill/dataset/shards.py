@@ -17,8 +17,8 @@ from urllib.parse import quote
 import numpy as np
 from numpy.typing import NDArray
 
-from tensormill.dataset import storage
 from tensormill.dataset.schema import Field
+from tensormill.store import disk
 
 _CHUNK_BYTES = 1 << 20
 _BYTES_CODEC = {"name": "bytes", "configuration": {"endian": "little"}}
@@ -46,7 +46,7 @@ def shard_path(group: Path, name: str, field: Field, extent: Extent) -> Path:
 
 def write_array(
     group: Path, name: str, field: Field, pieces: Sequence[NDArray[Any]], lengths: NDArray[np.int64]
-) -> tuple[Extent, dict[Path, storage.Stored]]:
+) -> tuple[Extent, dict[Path, disk.Stored]]:
     """Write [rows, length, ...] if all rows have one length, and else [sum of lengths, ...]."""
     same = bool((lengths == lengths[0]).all())
     extent = Extent(int(lengths.sum()), int(lengths[0]) if same else None)
@@ -58,13 +58,13 @@ def write_array(
 
     path = shard_path(group, name, field, extent)
     metadata = path.with_name("zarr.json")
-    files = {metadata: storage.write(metadata, [_metadata(field, shape, chunk_steps, chunks)])}
+    files = {metadata: disk.write(metadata, [_metadata(field, shape, chunk_steps, chunks)])}
     if step_bytes:
         chunk_bytes = chunk_steps * step_bytes
         padding = bytes(chunks * chunk_bytes - shape[0] * step_bytes)
         index = np.array([(chunk * chunk_bytes, chunk_bytes) for chunk in range(chunks)], "<u8")
         data = (np.ascontiguousarray(piece).reshape(-1).view(np.uint8) for piece in pieces)
-        files[path] = storage.write(path, itertools.chain(data, [padding, index.tobytes()]))
+        files[path] = disk.write(path, itertools.chain(data, [padding, index.tobytes()]))
     return extent, files
 
 

@@ -8,10 +8,8 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from tensormill.dataset import storage
-from tensormill.dataset.exported import dataset_stamp, read_records
+from tensormill.dataset.export_records import dataset_stamp, read_records
 from tensormill.dataset.ledger import FAILED, Entry, entries_of, read_ledger
-from tensormill.dataset.lock import holder_of
 from tensormill.dataset.manifest import (
     Counts,
     Journal,
@@ -21,6 +19,8 @@ from tensormill.dataset.manifest import (
     require_manifest,
 )
 from tensormill.dataset.parts import run_of
+from tensormill.store import disk
+from tensormill.store.lock import holder_of
 
 EARLIER = "earlier"
 """The folder, inside a dataset's, of the dataset that its pipeline reads."""
@@ -86,7 +86,7 @@ def failures(folder: Path, outcome: str = FAILED) -> list[dict[str, Any]]:
 
 def live_part_names(folder: Path, manifest: Manifest | None) -> list[str]:
     """The manifest's parts, then those that later runs wrote, oldest run first."""
-    names = [entry.removesuffix(".parquet") for entry in storage.names_in(folder / "ledgers")]
+    names = [entry.removesuffix(".parquet") for entry in disk.names_in(folder / "ledgers")]
     later = [name for name in names if (run_of(name) or 0) > (manifest.run if manifest else 0)]
     committed = [part.name for part in manifest.parts] if manifest else []
     return committed + sorted(later, key=lambda name: run_of(name) or 0)

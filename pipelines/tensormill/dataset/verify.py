@@ -8,10 +8,8 @@ from pathlib import Path
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from tensormill.dataset import storage
-from tensormill.dataset.exported import Output, dataset_stamp, read_records, write_record
+from tensormill.dataset.export_records import Output, dataset_stamp, read_records, write_record
 from tensormill.dataset.ledger import read_ledger
-from tensormill.dataset.lock import Lock
 from tensormill.dataset.manifest import (
     FORMAT_VERSION,
     JOURNAL,
@@ -21,6 +19,8 @@ from tensormill.dataset.manifest import (
     require_manifest,
 )
 from tensormill.dataset.parts import Part, rows_path
+from tensormill.store import disk
+from tensormill.store.lock import Lock
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def mark_for_repair(folder: Path, found: list[Damage]) -> None:
                 manifest.items,
                 manifest.rows,
             )
-            storage.write_json(folder / JOURNAL, replace(journal, damaged=(*journal.damaged, *sorted(parts))))
+            disk.write_json(folder / JOURNAL, replace(journal, damaged=(*journal.damaged, *sorted(parts))))
         for name, record in read_records(folder).items():
             if claims := {d.path: Output() for d in found if d.export == name and d.path in record.files}:
                 write_record(folder, name, replace(record, made_from="", files=record.files | claims))
@@ -71,13 +71,13 @@ def file_problems(folder: Path, part: Part) -> Iterator[tuple[str, str]]:
             yield path, problem
 
 
-def _file_problem(path: Path, stored: storage.Stored) -> str | None:
-    size = storage.size_of(path)
+def _file_problem(path: Path, stored: disk.Stored) -> str | None:
+    size = disk.size_of(path)
     if size is None:
         return "is missing"
     if size != stored.size:
         return f"has {size} bytes, not {stored.size}"
-    return None if storage.inspect(path) == stored else "does not match its checksum"
+    return None if disk.inspect(path) == stored else "does not match its checksum"
 
 
 def _check_part(folder: Path, part: Part) -> Iterator[Damage]:

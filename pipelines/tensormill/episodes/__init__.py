@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 from tensormill.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from tensormill.episodes.episode import open_episode
     from tensormill.episodes.on_demand import tensor_windows
     from tensormill.episodes.rejected import Rejected
-    from tensormill.episodes.spec_reader import channel_names, load_spec
+    from tensormill.episodes.spec.loading import channel_names, load_spec
+    from tensormill.episodes.store.episode import open_episode
     from tensormill.episodes.synthetic import make_demo_store
 
 __all__ = ["Rejected", "channel_names", "load_spec", "make_demo_store", "open_episode", "tensor_windows"]
@@ -17,10 +17,10 @@ __getattr__ = lazy_names(
     __name__,
     {
         "Rejected": "rejected",
-        "channel_names": "spec_reader",
-        "load_spec": "spec_reader",
+        "channel_names": "spec.loading",
+        "load_spec": "spec.loading",
         "make_demo_store": "synthetic",
-        "open_episode": "episode",
+        "open_episode": "store.episode",
         "tensor_windows": "on_demand",
     },
 )

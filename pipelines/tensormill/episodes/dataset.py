@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tensormill.dataset.gather import Gatherer
-from tensormill.dataset.mapped import Indices, by_part
-from tensormill.dataset.reader import Dataset
 from tensormill.dataset.rows import offsets_of
 from tensormill.dataset.schema import Field, Schema
 from tensormill.dataset.stored import StoredDataset
-from tensormill.episodes.windows import Windowing, centres_s, count_windows, label_windows, windowing_of
+from tensormill.episodes.grid.windows import Windowing, centres_s, count_windows, label_windows, windowing_of
 from tensormill.errors import Refused
+from tensormill.training.dataset import Dataset
+from tensormill.training.gather import Gatherer
+from tensormill.training.mapped_arrays import Indices, by_part
 
 
 class Windows(Dataset):

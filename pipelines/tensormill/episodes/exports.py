@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from tensormill.dataset.rows import Rows
 from tensormill.dataset.stored import StoredDataset
+from tensormill.episodes.grid.windows import Windowing, cut_windows, windowing_of
 from tensormill.episodes.layout import STRINGS
 from tensormill.episodes.on_demand import npz_arrays
-from tensormill.episodes.windows import Windowing, cut_windows, windowing_of
 from tensormill.export.arrays import LazyArray, arrays_of
 from tensormill.export.contract import Export, ItemExport, Work
 from tensormill.export.hdf5 import write_hdf5

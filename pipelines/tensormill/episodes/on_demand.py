@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tensormill.episodes.episode import Episode, open_episode
+from tensormill.episodes.grid.series import series_of
+from tensormill.episodes.grid.windows import Windowing, centres_s, cut_windows
 from tensormill.episodes.rejected import Rejected
-from tensormill.episodes.series import series_of
-from tensormill.episodes.spec_reader import SpecSource, channel_names, load_spec, with_windows
-from tensormill.episodes.windows import Windowing, centres_s, cut_windows
+from tensormill.episodes.spec.loading import SpecSource, channel_names, load_spec, with_windows
+from tensormill.episodes.store.episode import Episode, open_episode
 
 Number = float | str | Fraction
 

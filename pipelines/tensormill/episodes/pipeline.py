@@ -11,30 +11,30 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from tensormill.core.contract import Batch, Columns, Item, Pipeline, Stage
-from tensormill.core.settings import setting
-from tensormill.core.steps import timed
-from tensormill.core.table_settings import TableSettings
+from tensormill.core.contract.pipeline import Batch, Columns, Item, Pipeline, Stage
+from tensormill.core.contract.settings import setting
+from tensormill.core.contract.table_settings import TableSettings
+from tensormill.core.contract.timing import timed
 from tensormill.dataset.rows import Ragged
 from tensormill.dataset.schema import Schema
-from tensormill.episodes import forms, validation
-from tensormill.episodes.episode import MAX_UNPACKED_BYTES, open_episode
 from tensormill.episodes.exports import HDF5, NPZ
+from tensormill.episodes.grid.series import Series, series_of
+from tensormill.episodes.grid.windows import Windowing, centres_s, row_lengths
 from tensormill.episodes.layout import schema_of
 from tensormill.episodes.rejected import Rejected
-from tensormill.episodes.series import Series, series_of
-from tensormill.episodes.spec import Spec
-from tensormill.episodes.spec_reader import channel_names, parse_spec
-from tensormill.episodes.store import DEFAULT_HOST, Found, episodes_for, no_episodes
-from tensormill.episodes.windows import Windowing, centres_s, row_lengths
+from tensormill.episodes.spec.loading import channel_names, parse_spec
+from tensormill.episodes.spec.model import Spec
+from tensormill.episodes.store import forms, validation
+from tensormill.episodes.store.episode import MAX_UNPACKED_BYTES, open_episode
+from tensormill.episodes.store.listing import DEFAULT_HOST, Found, episodes_for, no_episodes
 from tensormill.errors import ItemError, Refused, Skip
 from tensormill.export.contract import Export, ItemExport
 from tensormill.tables.documents import read_document
 from tensormill.tables.names import plain_path
 
 if TYPE_CHECKING:
-    from tensormill.dataset.reader import Dataset
     from tensormill.dataset.stored import StoredDataset
+    from tensormill.training.dataset import Dataset
 
 
 @dataclass(frozen=True)

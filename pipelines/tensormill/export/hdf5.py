@@ -10,9 +10,9 @@ import numpy as np
 from isal import isal_zlib
 from numpy.typing import NDArray
 
-from tensormill.dataset import storage
 from tensormill.export.arrays import LazyArray
 from tensormill.export.contract import Work
+from tensormill.store import disk
 
 _CHUNK_BYTES = 128 << 10
 _TASK_BYTES = 32 << 20
@@ -51,8 +51,8 @@ def write_hdf5(
             with open(spill, "rb") as chunk_bytes:
                 for number, size in enumerate(sizes):
                     target.id.write_direct_chunk((start + number * rows, *corner), chunk_bytes.read(size))
-            storage.remove(spill)
-            sent = storage.write_behind(raw, sent)
+            disk.remove(spill)
+            sent = disk.write_behind(raw, sent)
 
 
 def _key(array: LazyArray) -> str:
@@ -85,8 +85,8 @@ def _compress(arrays: Sequence[LazyArray], scratch: Path, task: tuple[int, int, 
             planes[byte, : len(by_value)] = by_value[:, byte]
         noisy = noisy or [len(isal_zlib.compress(plane.data, 1)) > _NOISE * len(plane) for plane in planes]
         chunks.append(_deflated(planes, noisy))
-    spill = scratch / f"{storage.token()}-{index}-{start}"
-    storage.write(spill, chunks, sync=False)
+    spill = scratch / f"{disk.token()}-{index}-{start}"
+    disk.write(spill, chunks, sync=False)
     return spill, [len(chunk) for chunk in chunks]
 
 

@@ -6,16 +6,16 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from tensormill.dataset import storage
-from tensormill.dataset.exported import Output, read_records
+from tensormill.dataset.export_records import Output, read_records
 from tensormill.errors import Refused
 from tensormill.export.contract import Export, ItemExport
+from tensormill.store import disk
 
 
 def refuse_foreign_files(folder: Path, exports: Mapping[str, Export | ItemExport], keys: Any = None) -> None:
     """Before any work. `keys` is an Arrow array of the items' keys, if they have been listed."""
     out_dir = folder.parent
-    if set(storage.names_in(out_dir)) <= {folder.name}:
+    if set(disk.names_in(out_dir)) <= {folder.name}:
         return
     for export in exports.values():
         if isinstance(export, Export):
@@ -36,7 +36,7 @@ def refuse_unowned(folder: Path, paths: Iterable[str]) -> None:
 
 
 def is_there(out_dir: Path, path: str, output: Output) -> bool:
-    return output.stored is not None and storage.size_of(f"{out_dir}/{path}") == output.stored.size
+    return output.stored is not None and disk.size_of(f"{out_dir}/{path}") == output.stored.size
 
 
 def delete(out_dir: Path, paths: Iterable[str]) -> None:

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from tensormill.dataset import storage
-from tensormill.dataset.exported import (
+from tensormill.dataset.export_records import (
     Output,
     Record,
     dataset_stamp,
@@ -21,6 +20,7 @@ from tensormill.dataset.stored import StoredDataset
 from tensormill.errors import Unfinished
 from tensormill.export.contract import ItemExport, Work
 from tensormill.export.ownership import delete, is_there, refuse_unowned
+from tensormill.store import disk
 
 _MOST_FILES_A_TASK, _FEWEST_TASKS = 256, 24
 _RECORD_EVERY_S = 2.0
@@ -79,18 +79,18 @@ def _files_of(stored: StoredDataset, export: ItemExport, settings: str) -> Itera
 def _write_files(stored: StoredDataset, export: ItemExport, scratch: Path, files: list[_File]) -> dict[str, Output]:
     """A second thread waits for the disk while this one encodes the next file."""
     written = {}
-    with ThreadPoolExecutor(1) as disk:
+    with ThreadPoolExecutor(1) as syncer:
         arrivals = []
         for file in files:
-            temporary = scratch / f"{storage.token()}{storage.token()}"
+            temporary = scratch / f"{disk.token()}{disk.token()}"
             pieces = export.encode(stored.read(file.start, file.stop), stored.info)
-            written[file.path] = Output(file.stamp, storage.write(temporary, pieces, sync=False))
-            arrivals.append(disk.submit(_deliver, temporary, stored.folder.parent / file.path))
+            written[file.path] = Output(file.stamp, disk.write(temporary, pieces, sync=False))
+            arrivals.append(syncer.submit(_deliver, temporary, stored.folder.parent / file.path))
         for arrival in arrivals:
             arrival.result()
     return written
 
 
 def _deliver(finished: Path, path: Path) -> None:
-    storage.publish(finished, path)
-    storage.uncache(path)
+    disk.publish(finished, path)
+    disk.uncache(path)

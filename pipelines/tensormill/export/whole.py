@@ -1,10 +1,10 @@
 """Run an export of the whole dataset, so that each of its files appears whole or not at all."""
 
-from tensormill.dataset import storage
-from tensormill.dataset.exported import Output, Record, dataset_stamp, read_records, write_record
+from tensormill.dataset.export_records import Output, Record, dataset_stamp, read_records, write_record
 from tensormill.dataset.stored import StoredDataset
 from tensormill.export.contract import Export, Work
 from tensormill.export.ownership import delete, is_there, refuse_unowned
+from tensormill.store import disk
 
 
 def export_whole(
@@ -16,7 +16,7 @@ def export_whole(
     if current and all(is_there(out_dir, path, output) for path, output in old.files.items()):
         return
     write_record(folder, name, Record(files=old.files))
-    staging = work.scratch / storage.token()
+    staging = work.scratch / disk.token()
     staging.mkdir()
     export.write(stored, staging, work)
     # Deepest first: a layout's index or manifest lies at its top, and so arrives last.
@@ -24,7 +24,7 @@ def export_whole(
     paths = [
         path.as_posix() for path in sorted(written, key=lambda path: (-len(path.parts), path.suffix == ".json", path))
     ]
-    files = {path: Output(stamp, storage.inspect(staging / path)) for path in paths}
+    files = {path: Output(stamp, disk.inspect(staging / path)) for path in paths}
     if not overwrite:
         refuse_unowned(folder, paths)
     matching = (path for pattern in export.paths for path in out_dir.glob(pattern) if overwrite and path.is_file())
@@ -33,6 +33,6 @@ def export_whole(
     # Old and new files must never be seen together; a single file is simply replaced.
     delete(out_dir, (path for path in reversed(replaced) if [path] != paths))
     for path in paths:
-        storage.publish(staging / path, out_dir / path)
+        disk.publish(staging / path, out_dir / path)
     write_record(folder, name, Record(stamp, settings, files))
-    storage.remove(staging)
+    disk.remove(staging)

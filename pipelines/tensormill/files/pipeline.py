@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from tensormill.core.contract import Item, Pipeline, Result
-from tensormill.core.inputs import find_files
-from tensormill.core.settings import setting
-from tensormill.core.usercode import load_name
+from tensormill.core.changes.input_files import find_files
+from tensormill.core.changes.user_code import load_name
+from tensormill.core.contract.pipeline import Item, Pipeline, Result
+from tensormill.core.contract.settings import setting
 from tensormill.errors import Refused
 
 

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 from tensormill.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from tensormill.media.audio import AudioDecoder
-    from tensormill.media.cache_dir import get_default_lazy_cache_dir, resolve_lazy_cache_dir
-    from tensormill.media.cached_column import CachedLazyColumn, is_cached_lazy_column
-    from tensormill.media.column import LazyColumn, is_lazy_column
-    from tensormill.media.images import ImageDecoder, images_as_float
+    from tensormill.media.audio.decoder import AudioDecoder
+    from tensormill.media.columns.cache_dir import get_default_lazy_cache_dir, resolve_lazy_cache_dir
+    from tensormill.media.columns.cached import CachedLazyColumn, is_cached_lazy_column
+    from tensormill.media.columns.lazy import LazyColumn, is_lazy_column
+    from tensormill.media.image.decoder import ImageDecoder, images_as_float
 
 __all__ = [
     "AudioDecoder", "CachedLazyColumn", "ImageDecoder", "LazyColumn", "get_default_lazy_cache_dir", "images_as_float",
@@ -19,10 +19,10 @@ __all__ = [
 __getattr__ = lazy_names(
     __name__,
     {
-        "AudioDecoder": "audio",
-        **dict.fromkeys(("get_default_lazy_cache_dir", "resolve_lazy_cache_dir"), "cache_dir"),
-        **dict.fromkeys(("CachedLazyColumn", "is_cached_lazy_column"), "cached_column"),
-        **dict.fromkeys(("LazyColumn", "is_lazy_column"), "column"),
-        **dict.fromkeys(("ImageDecoder", "images_as_float"), "images"),
+        "AudioDecoder": "audio.decoder",
+        **dict.fromkeys(("get_default_lazy_cache_dir", "resolve_lazy_cache_dir"), "columns.cache_dir"),
+        **dict.fromkeys(("CachedLazyColumn", "is_cached_lazy_column"), "columns.cached"),
+        **dict.fromkeys(("LazyColumn", "is_lazy_column"), "columns.lazy"),
+        **dict.fromkeys(("ImageDecoder", "images_as_float"), "image.decoder"),
     },
 )

@@ -14,9 +14,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from tensormill.core.carried import carried_fields, carried_names, carried_values
-from tensormill.core.contract import Item
-from tensormill.core.inputs import find_files
+from tensormill.core.changes.input_files import find_files
+from tensormill.core.contract.pipeline import Item
+from tensormill.core.contract.table_columns import carried_fields, carried_names, carried_values
 from tensormill.dataset.schema import Field, arrow_type
 from tensormill.errors import Refused
 from tensormill.tables.dialect import Dialect

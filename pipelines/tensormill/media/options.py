@@ -4,7 +4,7 @@ import numbers
 import typing
 from typing import Any, Literal
 
-from tensormill.core.settings import flag_of
+from tensormill.core.contract.settings import flag_of
 from tensormill.errors import Refused, nearest
 
 Resize = Literal["stretch", "crop", "pad", "crop-or-pad"]

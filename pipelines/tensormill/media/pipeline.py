@@ -3,16 +3,16 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from tensormill.core.contract import Batch, Columns, Item, Pipeline, Stage
-from tensormill.core.steps import timed
+from tensormill.core.contract.pipeline import Batch, Columns, Item, Pipeline, Stage
+from tensormill.core.contract.timing import timed
 from tensormill.dataset.schema import Schema
 from tensormill.errors import ItemError, Refused
 from tensormill.media.listing import Folders, Manifest, columns_of
 from tensormill.media.settings import MediaSettings
 
 if TYPE_CHECKING:
-    from tensormill.media.audio_rows import AudioRows
-    from tensormill.media.image_rows import ImageRows
+    from tensormill.media.audio.rows import AudioRows
+    from tensormill.media.image.rows import ImageRows
 
 
 class Media(Pipeline):
@@ -78,9 +78,9 @@ class Media(Pipeline):
 def _kind_of(settings: MediaSettings) -> "ImageRows | AudioRows":
     """Only its own codec is imported."""
     if settings.kind == "image":
-        from tensormill.media.image_rows import ImageRows
+        from tensormill.media.image.rows import ImageRows
 
         return ImageRows(settings.decoder_options())
-    from tensormill.media.audio_rows import AudioRows
+    from tensormill.media.audio.rows import AudioRows
 
     return AudioRows(settings.decoder_options())

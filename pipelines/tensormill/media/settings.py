@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from tensormill.core.settings import flag_of, setting
-from tensormill.core.table_settings import TableSettings
+from tensormill.core.contract.settings import flag_of, setting
+from tensormill.core.contract.table_settings import TableSettings
 from tensormill.errors import Refused
 from tensormill.media.options import MAX_PIXELS, Features, Resize, Window
 

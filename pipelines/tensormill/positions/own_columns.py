@@ -3,8 +3,8 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from tensormill.core.carried import carried_names
-from tensormill.core.contract import Batch
+from tensormill.core.contract.pipeline import Batch
+from tensormill.core.contract.table_columns import carried_names
 from tensormill.errors import ItemError, Outage
 from tensormill.positions.fen_fields import split_operations
 from tensormill.positions.sources.contract import Loaded, Rejected

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tensormill.core.carried import carried_names
-from tensormill.core.contract import Batch, Columns, Item, Pipeline, Stage
-from tensormill.core.recipe import compared
-from tensormill.core.settings import as_json, describe, make_settings
-from tensormill.core.steps import timed
-from tensormill.core.table_settings import TableSettings
-from tensormill.core.usercode import load_name
+from tensormill.core.changes.recipe import compared
+from tensormill.core.changes.user_code import load_name
+from tensormill.core.contract.pipeline import Batch, Columns, Item, Pipeline, Stage
+from tensormill.core.contract.settings import as_json, describe, make_settings
+from tensormill.core.contract.table_columns import carried_names
+from tensormill.core.contract.table_settings import TableSettings
+from tensormill.core.contract.timing import timed
 from tensormill.dataset.schema import Field, Schema
 from tensormill.errors import Refused
 from tensormill.export.contract import Export

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tensormill.core.settings import setting
-from tensormill.core.table_settings import TableSettings
+from tensormill.core.contract.settings import setting
+from tensormill.core.contract.table_settings import TableSettings
 from tensormill.positions.planes import HistoryFill, InputFormat
 
 

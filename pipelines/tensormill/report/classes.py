@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from tensormill.dataset.reader import Dataset
 from tensormill.dataset.schema import Field
 from tensormill.report.charts import COLOURS, Bar, bars, colour
 from tensormill.report.markup import Html, card, number, shown, tag
 from tensormill.report.sampling import Sample
+from tensormill.training.dataset import Dataset
 
 UNLABELLED = "unlabelled"
 _USUAL_LABELS = ("y", "label", "tier")

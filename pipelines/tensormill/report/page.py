@@ -7,10 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from tensormill.api.opening import open_dataset
-from tensormill.dataset import storage
-from tensormill.dataset.exported import REPORT
+from tensormill.dataset.export_records import REPORT
 from tensormill.dataset.manifest import Manifest
-from tensormill.dataset.reader import Dataset
 from tensormill.errors import Refused
 from tensormill.report import provenance
 from tensormill.report.classes import class_cards, label_balance
@@ -20,6 +18,8 @@ from tensormill.report.markup import Html, tag
 from tensormill.report.rejects import reject_cards
 from tensormill.report.samples import drawing_for
 from tensormill.report.sampling import sample_of
+from tensormill.store import disk
+from tensormill.training.dataset import Dataset
 
 _OPENING = b"<!doctype html><!-- made by tensormill report -->"
 # Users' text is escaped. Should that ever fail, the browser still runs nothing and fetches nothing.
@@ -52,7 +52,7 @@ def write_report(out_dir: Path, *, overwrite: bool = False) -> Report:
         "Schema and build": tag("div", build, cls="columns"),
     }
     page = _page(dataset, warnings, {title: content for title, content in sections.items() if content})
-    storage.write(path, [_OPENING, page.encode(), b"\n"])
+    disk.write(path, [_OPENING, page.encode(), b"\n"])
     return Report(path, len(dataset), len(sample.many), warnings)
 
 

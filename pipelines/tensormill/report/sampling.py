@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from tensormill.dataset.gather import rows_within
-from tensormill.dataset.mapped import Indices
-from tensormill.dataset.reader import Dataset
 from tensormill.dataset.schema import ITEM_COLUMN, Schema
+from tensormill.training.dataset import Dataset
+from tensormill.training.gather import rows_within
+from tensormill.training.mapped_arrays import Indices
 
 _LEAST_PARTS, _MOST_PARTS, _PARQUET_BYTES = 8, 64, 256 << 20
 _COLUMN_ROWS, _ARRAY_ROWS, _BYTES = 50_000, 4000, 32 << 20

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal, TypeVar
 
-from tensormill.core.usercode import load_file
+from tensormill.core.changes.user_code import load_file
 from tensormill.errors import Refused, nearest
 from tensormill.simulate.engines.contract import Engine
 from tensormill.simulate.parameters import Parameter

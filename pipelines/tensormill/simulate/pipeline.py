@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensormill.core.contract import Batch, Columns, Combiner, Item, Pipeline, Stage
-from tensormill.core.steps import timed
+from tensormill.core.contract.pipeline import Batch, Columns, Combiner, Item, Pipeline, Stage
+from tensormill.core.contract.timing import timed
 from tensormill.dataset.schema import Field
 from tensormill.errors import ItemError
 from tensormill.simulate.engines.contract import Runner, StartOptions

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-from tensormill.core.contract import Stage
-from tensormill.core.fingerprint import code_digest
-from tensormill.dataset import storage
+from tensormill.core.changes.code_hash import code_digest
+from tensormill.core.contract.pipeline import Stage
 from tensormill.simulate.generators import Generator
 from tensormill.simulate.parameters import Parameter
 from tensormill.simulate.plan import Plan
+from tensormill.store import disk
 
 DESIGN = "the design"
 
@@ -36,7 +36,7 @@ def stages_up_to(round_number: int, plan: Plan, design: str, version: int) -> li
 
 
 def made_with(generator: Generator, plan: Plan) -> dict[str, Any]:
-    files = sorted(storage.inspect(path).checksum + path.name for path in generator.files)
+    files = sorted(disk.inspect(path).checksum + path.name for path in generator.files)
     declared = [generator.depends, generator.per, generator.engine and generator.engine.made_with()]
     return {
         "seed": plan.seed,

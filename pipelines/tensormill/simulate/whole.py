@@ -7,8 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tensormill.core.contract import Combiner
-from tensormill.dataset import storage
+from tensormill.core.contract.pipeline import Combiner
 from tensormill.dataset.schema import Field
 from tensormill.dataset.stored import StoredDataset
 from tensormill.errors import Outage, Unfinished
@@ -21,6 +20,7 @@ from tensormill.simulate.points import Floats
 from tensormill.simulate.results import rows_of
 from tensormill.simulate.samples import Samples, Scope
 from tensormill.simulate.stages import made_with, stage_name
+from tensormill.store import disk
 
 _PIECE_VALUES = 1 << 20
 
@@ -61,7 +61,7 @@ def _compute(
     finally:
         if runner:
             runner.close()
-    path = scratch / storage.token()
+    path = scratch / disk.token()
     np.asarray(rows, np.float64).tofile(path)
     return path
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from tensormill.errors import Refused
 
 if TYPE_CHECKING:
-    from tensormill.dataset.reader import Dataset
     from tensormill.dataset.schema import Field
+    from tensormill.training.dataset import Dataset
 
 
 def lazy_array(dataset: "Dataset", name: str) -> Any:

@@ -15,7 +15,7 @@ from tensormill.errors import Refused
 from tensormill.training.batches import require_whole
 
 if TYPE_CHECKING:
-    from tensormill.dataset.reader import Dataset
+    from tensormill.training.dataset import Dataset
 
 USUAL: Mapping[str, float] = MappingProxyType({"train": 0.8, "validation": 0.1, "test": 0.1})
 

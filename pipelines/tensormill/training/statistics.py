@@ -16,7 +16,7 @@ from tensormill.training.channels import Layout, by_channel
 from tensormill.training.moments import Moments, merged, moments_of
 
 if TYPE_CHECKING:
-    from tensormill.dataset.reader import Dataset
+    from tensormill.training.dataset import Dataset
 
 MOST_CLASSES = 50_000
 _COUNTED = ("bool", "int", "uint", "string")

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
-from tensormill.core.contract import Item
-from tensormill.core.inputs import find_files
+from tensormill.core.changes.input_files import find_files
+from tensormill.core.contract.pipeline import Item
 from tensormill.corpus.inputs.records import NO_TEXT, YEARS, Record
 from tensormill.corpus.inputs.sources import JsonLines, OtherTable, Source
 from tensormill.corpus.metadata import YEAR

@@ -14,9 +14,9 @@ from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 from tensormill.corpus.planes import Ints, Plane
 from tensormill.corpus.runs import RUN, Window, windows_over
 from tensormill.corpus.shards import Shard
-from tensormill.dataset import storage
 from tensormill.dataset.digest import Hashes
 from tensormill.dataset.rows import offsets_of
+from tensormill.store import disk
 
 _WINDOW_LETTERS = 1 << 18
 _MOST_FILTER_BITS = 28
@@ -46,7 +46,7 @@ def find_holdout(shards: Sequence[Shard], share: float, cache: str | os.PathLike
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
         found, buffer = _with_overlaps(shards, held), io.BytesIO()
     np.savez(buffer, *(np.stack([one.starts, one.stops]) for one in found))
-    storage.write(path, [buffer.getvalue()])
+    disk.write(path, [buffer.getvalue()])
     return found
 
 

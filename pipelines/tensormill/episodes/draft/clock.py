@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
-from tensormill.episodes.any_table import TIME_OF_DAY, stamp_cells
-from tensormill.episodes.spec import Stream
+from tensormill.episodes.spec.model import Stream
+from tensormill.episodes.streams.table import TIME_OF_DAY, stamp_cells
 from tensormill.errors import Refused
 from tensormill.tables.cells import mask_of
 from tensormill.tables.reader import Chunk

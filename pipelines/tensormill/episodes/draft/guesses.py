@@ -8,11 +8,11 @@ from fractions import Fraction
 from statistics import median
 from typing import Any
 
-from tensormill.episodes import forms
 from tensormill.episodes.draft.clock import is_named_like_time
 from tensormill.episodes.draft.reading import LABELS, StoreSurvey
 from tensormill.episodes.draft.survey import FEW_LEVELS, FieldSurvey, StreamSurvey
-from tensormill.episodes.spec_reader import FORMAT, LONGEST_S, format_of
+from tensormill.episodes.spec.loading import FORMAT, LONGEST_S, format_of
+from tensormill.episodes.store import forms
 from tensormill.errors import Refused, nearest
 from tensormill.tables.dialect import Dialect
 from tensormill.text import in_time

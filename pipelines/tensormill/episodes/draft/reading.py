@@ -5,11 +5,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tensormill.episodes import forms
 from tensormill.episodes.draft.survey import StreamSurvey
-from tensormill.episodes.episode import Episode, open_episode
 from tensormill.episodes.rejected import Rejected
-from tensormill.episodes.store import Found, find_episodes, no_episodes
+from tensormill.episodes.store import forms
+from tensormill.episodes.store.episode import Episode, open_episode
+from tensormill.episodes.store.listing import Found, find_episodes, no_episodes
 from tensormill.errors import Refused
 from tensormill.tables.cells import Ambiguous
 from tensormill.tables.dialect import Dialect

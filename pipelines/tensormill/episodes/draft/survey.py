@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tensormill.episodes.any_table import containers, label_text, number_cells, stamp_cells
 from tensormill.episodes.draft.clock import guess_clock
-from tensormill.episodes.labels import meaning_of
-from tensormill.episodes.spec import Stream
-from tensormill.episodes.windows import NS_PER_S
+from tensormill.episodes.grid.labels import meaning_of
+from tensormill.episodes.grid.windows import NS_PER_S
+from tensormill.episodes.spec.model import Stream
+from tensormill.episodes.streams.table import containers, label_text, number_cells, stamp_cells
 from tensormill.tables.reader import Chunk
 
 FEW_LEVELS = 16

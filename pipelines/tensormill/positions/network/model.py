@@ -5,7 +5,7 @@ from pathlib import Path
 
 import xxhash
 
-from tensormill.core.inputs import content_of
+from tensormill.core.changes.input_files import content_of
 from tensormill.errors import Refused
 from tensormill.positions.network.protobuf import NotProtobuf, messages_at, nested, texts_at
 

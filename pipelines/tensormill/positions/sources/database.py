@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tensormill.core.contract import Item
+from tensormill.core.contract.pipeline import Item
 from tensormill.dataset.schema import Field
 from tensormill.errors import Outage, Refused, nearest
 from tensormill.positions.sources.contract import Loaded

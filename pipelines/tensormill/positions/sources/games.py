@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tensormill.core.contract import Item
+from tensormill.core.contract.pipeline import Item
 from tensormill.dataset.schema import Field, arrow_type
 from tensormill.errors import ItemError, Skip
 from tensormill.positions.fen import complaint, parse_fens

@@ -9,8 +9,8 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tensormill.core.carried import carried_fields, carried_values
-from tensormill.core.contract import Item
+from tensormill.core.contract.pipeline import Item
+from tensormill.core.contract.table_columns import carried_fields, carried_values
 from tensormill.dataset.schema import Field, arrow_type
 from tensormill.positions.sources.contract import Loaded
 from tensormill.positions.sources.records import LEFT_OUT, load_records, plain_values, version_of

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tensormill.dataset.gather import rows_within
-from tensormill.dataset.reader import Dataset
 from tensormill.dataset.schema import ITEM_COLUMN
 from tensormill.report.charts import Bar, bars, colour, line, spans, stretched, ticks
 from tensormill.report.classes import UNLABELLED, class_name
 from tensormill.report.markup import Html, card, clipped, counted, number, tag
 from tensormill.report.sampling import Sample
+from tensormill.training.dataset import Dataset
+from tensormill.training.gather import rows_within
 
 BOOKKEEPING = ("episode_id", "reasons", "window", "t0_ns", "t_center")
 

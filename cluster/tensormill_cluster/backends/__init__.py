@@ -1,0 +1,1 @@
+"""Start or borrow a Dask cluster."""

@@ -1,0 +1,155 @@
+"""Borrow a cluster that is already running, and leave it as it was."""
+
+import contextlib
+import warnings
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+from distributed import Client, Security
+from distributed.versions import VersionMismatchWarning
+
+from tensormill_cluster.backends.monitor import Keeper, Reminder
+from tensormill_cluster.execution.blame import witnessed
+from tensormill_cluster.request import Cluster, ClusterError, Request
+from tensormill_cluster.worker.preflight import Needs, unmet
+
+_CONNECT_S, _ANSWER_S, _BUSY_ANSWER_S = 15, 45, 5
+_NO_WORKERS = "waiting for workers: the scheduler has none"
+
+
+@contextlib.contextmanager
+def dialled(address: str) -> Iterator[Any]:
+    """A client of the scheduler at an address. TLS keys come from Dask's own configuration."""
+    try:
+        security = Security()
+        if address.startswith("tls://") and not (security.tls_ca_file and security.tls_client_cert):
+            raise ClusterError(
+                f"{address} needs its cluster's certificates. Set distributed.comm.tls.ca-file, client.cert and "
+                "client.key in Dask's configuration, or pass a Client from Python."
+            )
+        with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):  # we check, and say more
+            client = Client(address, timeout=_CONNECT_S, security=security, set_as_default=False)
+    except (OSError, TypeError, ValueError) as error:
+        raise ClusterError(
+            f"No Dask scheduler answered at {address}: {error.__cause__ or error}\nCheck that it is running, that "
+            "this is its own port and not its dashboard's, and whether it speaks tcp:// or tls://."
+        ) from error
+    try:
+        yield client
+    finally:
+        close(client)
+
+
+@contextlib.contextmanager
+def attached(client: Any, request: Request) -> Iterator[Cluster]:
+    if client.status != "running" or client.asynchronous:
+        raise ClusterError("The Dask client is closed or asynchronous. Pass a running, synchronous Client.")
+    _inspect_scheduler(client)
+    cluster = Cluster(client, 0, _link(client), most_workers=request.workers)
+    roll = _Roll(cluster, request)
+    roll.call()
+    with witnessed(client, request.shared_folder), Keeper(roll.call, 1.0, awaited=False) as keeper:
+        cluster.check = keeper.check
+        if not cluster.slots:
+            bait = client.submit(int, pure=False)  # an adaptive cluster starts workers only for a task
+            try:
+                keeper.wait_until(lambda: cluster.slots > 0, lambda: _NO_WORKERS, request.patience_s)
+            finally:
+                bait.release()
+        if request.memory_limit or request.dashboard_address:
+            request.warn("--memory-limit and --dashboard-address do not change a cluster that is already running")
+        for weakness in weaknesses(client.scheduler_info(n_workers=-1)["workers"].values()):
+            request.warn(weakness)
+        yield cluster
+
+
+def inspect_workers(client: Any, workers: Sequence[str], needs: Needs, *, at_work: bool = False) -> None:
+    """Raise ClusterError if one is unfit. Silence means nothing `at_work`, where an item may crash or hold the GIL."""
+    timeout_s = _BUSY_ANSWER_S if at_work else _ANSWER_S
+    try:
+        answers = client.run(unmet, needs, workers=workers, on_error="return", callback_timeout=timeout_s)
+    except TimeoutError:
+        return
+    problems = [f"The worker {worker} {text}" for worker, answer in answers.items() for text in _problems(answer)]
+    if not at_work and (silent := [worker for worker, answer in answers.items() if isinstance(answer, OSError)]):
+        cure = "Give both a network interface that they share."
+        problems += [
+            f"The scheduler cannot call the worker {worker} back. {cure}" for worker in client.nthreads(silent)
+        ]
+    if problems:
+        more = f"\nAnd {len(problems) - 3} more like these." if len(problems) > 3 else ""
+        raise ClusterError("\n".join(problems[:3]) + more)
+
+
+def weaknesses(workers: Collection[Mapping[str, Any]]) -> list[str]:
+    """How the settings of these workers, as the scheduler describes them, weaken what a build promises."""
+    found = []
+    if threads := max((worker["nthreads"] for worker in workers if worker["nthreads"] > 1), default=0):
+        found.append(
+            f"workers have {threads} threads, so --item-timeout is not enforced, and a crash may be blamed on "
+            "another item of the same worker. Start them with --nthreads 1."
+        )
+    if not all(worker["nanny"] for worker in workers):
+        found.append(
+            "workers have no nanny, so --item-timeout and memory limits are not enforced, and an item that "
+            "crashes ends its worker for good. Start them as processes with a nanny."
+        )
+    elif not all(worker["memory_limit"] for worker in workers):
+        found.append("workers have no memory limit, so one item can exhaust a node. Start them with --memory-limit.")
+    return found
+
+
+def close(client_or_cluster: Any) -> None:
+    with contextlib.suppress(TimeoutError, OSError):
+        client_or_cluster.close(timeout=5)
+
+
+class _Roll:
+    """Inspects each worker that joins, and keeps the cluster's count of slots."""
+
+    def __init__(self, cluster: Cluster, request: Request) -> None:
+        self._cluster, self._reminder = cluster, Reminder(request.say)
+        self._needs = Needs.of_driver(request.inputs, request.shared_folder)
+        self._known: Mapping[str, int] = {}
+
+    def call(self) -> None:
+        cluster = self._cluster
+        try:
+            threads = cluster.client.nthreads()
+            if joined := [worker for worker in threads if worker not in self._known]:
+                inspect_workers(cluster.client, joined, self._needs, at_work=cluster.slots > 0)
+        except OSError as error:
+            raise ClusterError(f"The connection to the Dask scheduler was lost: {error}") from error
+        self._known = threads
+        if threads:
+            cluster.slots = sum(list(threads.values())[: cluster.most_workers])
+            self._reminder.reset()
+        else:
+            self._reminder(_NO_WORKERS)
+
+
+def _inspect_scheduler(client: Any) -> None:
+    """It unpacks each graph, so it needs our packages as a worker does."""
+    try:
+        answer = client.run_on_scheduler(unmet, Needs.of_driver())
+    except OSError as error:
+        raise ClusterError(f"The connection to the Dask scheduler was lost: {error}") from error
+    except Exception as error:
+        answer = error
+    if problems := _problems(answer):
+        raise ClusterError(f"The scheduler {client.scheduler.address} {problems[0]}")
+
+
+def _problems(answer: list[str] | Exception) -> list[str]:
+    if isinstance(answer, list):
+        return answer
+    cure = "Install the driver's version of tensormill in its Python, and start it again."
+    return [] if isinstance(answer, OSError) else [f"cannot run tensormill ({answer}). {cure}"]
+
+
+def _link(client: Any) -> str | None:
+    try:
+        link: str | None = client.dashboard_link
+    except (KeyError, IndexError, ValueError):  # it has no dashboard, or the link's template does not fit
+        return None
+    return link

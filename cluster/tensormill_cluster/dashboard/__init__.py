@@ -1,0 +1,1 @@
+"""What tensormill adds to Dask's dashboard."""

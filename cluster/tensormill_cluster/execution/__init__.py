@@ -1,0 +1,1 @@
+"""Run tasks, and report each one's result or the death of its worker."""

@@ -1,0 +1,1 @@
+"""Workers that are jobs of Slurm, PBS, LSF, Grid Engine or HTCondor."""

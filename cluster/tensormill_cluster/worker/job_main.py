@@ -1,0 +1,79 @@
+"""What a job runs: `dask worker`, once its node has proved fit. An unfit one says why, and never gets a task."""
+
+import argparse
+import json
+import os
+import socket
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from tensormill_cluster.worker.preflight import Needs, unmet
+
+STARTED = "TENSORMILL_JOB_STARTED"
+"""Holds the time at which the job's script began, since its set-up lines count towards the walltime."""
+
+RETIRE_AT = "TENSORMILL_RETIRE_AT"
+COMPLAINT = "tensormill: the node "
+_CONNECT_S = 20
+_SHORTEST_LIFE_S = 5
+
+
+def main(arguments: Sequence[str]) -> None:
+    parser = argparse.ArgumentParser(allow_abbrev=False)
+    parser.add_argument("--needs", type=Path, required=True)
+    parser.add_argument("--lifetime", type=float, required=True)
+    parser.add_argument("--modules", required=True, help="the folder from which the driver imports its own")
+    parser.add_argument("--profiled", action="store_true")
+    own, for_dask = parser.parse_known_args(arguments)
+    retire_at = float(os.environ[STARTED]) + own.lifetime
+    if problems := _problems(own.needs, for_dask[0], retire_at):
+        sys.exit("\n".join(f"{COMPLAINT}{socket.gethostname()} {problem}" for problem in problems))
+    os.environ[RETIRE_AT] = str(retire_at)
+    sys.path.append(own.modules)
+    _run_workers(for_dask, own.profiled)
+
+
+def _problems(needs: Path, address: str, retire_at: float) -> list[str]:
+    try:
+        problems = unmet(Needs(**json.loads(needs.read_text())))
+    except OSError as error:
+        problems = [f"cannot read {needs}: {error.strerror}. Give an --out-dir that every node has, at the same path."]
+    scheduler = urlsplit(address)
+    try:
+        socket.create_connection((scheduler.hostname, scheduler.port or 0), _CONNECT_S).close()
+    except OSError as error:
+        problems.append(
+            f"cannot reach the driver at {address}: {error}. Set `interface` or `driver_host` in the profile to a "
+            "network that the nodes share, or run the driver as a job."
+        )
+    if retire_at - time.time() < _SHORTEST_LIFE_S:
+        problems.append("took so long to start that no time is left for work. Raise `walltime` in the profile.")
+    return problems
+
+
+def _run_workers(arguments: Sequence[str], profiled: bool) -> None:
+    import dask
+    from distributed.cli import dask_worker
+
+    from tensormill_cluster.backends.fork_server import WORKER_ENVIRONMENT
+    from tensormill_cluster.backends.local import WORKER_CONFIG
+
+    environment = dask.config.get("distributed.nanny.pre-spawn-environ") | WORKER_ENVIRONMENT
+    dask.config.set(WORKER_CONFIG)
+    dask.config.set(
+        {"distributed.nanny.pre-spawn-environ": environment, "distributed.worker.profile.enabled": profiled}
+    )
+    preloads = [
+        "--preload",
+        "tensormill_cluster.worker.exit_with_parent",
+        "--preload",
+        "tensormill_cluster.worker.retirement",
+    ]
+    dask_worker.main([*arguments, *preloads, "--no-dashboard", "--dashboard-address", "127.0.0.1:0"])
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,1 @@
+"""Whether an input, a setting or code has changed, and the words that say which."""

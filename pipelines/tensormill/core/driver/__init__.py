@@ -1,0 +1,1 @@
+"""The driver's side of a build: the loop, task sizes, the commit and the exports."""

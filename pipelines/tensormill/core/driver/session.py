@@ -1,0 +1,110 @@
+"""The cluster of one command. It starts when the first task needs it, so with nothing to do it never does."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from tensormill.core.changes.user_code import Parcel
+from tensormill.core.contract.cluster_config import read_target
+from tensormill.core.contract.events import ClusterReady, Event, Listener, Notice, Progress
+from tensormill.core.contract.options import Options, RunOptions
+from tensormill.core.driver.dashboard_state import Board
+from tensormill.errors import Refused, Unfinished
+from tensormill.store import disk
+from tensormill_cluster.backends.fork_server import fork_server
+from tensormill_cluster.dashboard.links import page_link, tunnel
+from tensormill_cluster.request import ClusterError, JobRefused, Request
+
+if TYPE_CHECKING:
+    from tensormill_cluster.request import Cluster
+
+A = TypeVar("A")
+R = TypeVar("R")
+
+
+class Session:
+    """Implements `Work`. `scratch` is a folder that workers see too, and is deleted at the end."""
+
+    def __init__(
+        self, scratch: Path, options: RunOptions, listeners: Sequence[Listener] = (), client: Any = None
+    ) -> None:
+        if client is not None and options.cluster != "local":
+            raise Refused(f'A client and cluster="{options.cluster}" each say where to run. Give one of them.')
+        self.scratch, self.options, self._client = scratch, options, client
+        self._board = Board(str(scratch.parent.parent))
+        self._listeners: list[Listener] = [*listeners, self._board]
+        self._cluster: Cluster | None = None
+        self._inputs: Sequence[Path] = ()
+        self._stack = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        disk.remove(self.scratch)
+        self.crumbs.mkdir(parents=True)
+        self._stack.callback(disk.remove, self.scratch)
+        return self
+
+    def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
+        try:
+            self._stack.__exit__(kind, error, trace)
+        except ClusterError as cause:
+            error = cause
+        if isinstance(error, ClusterError):
+            raise (Refused if isinstance(error, JobRefused) else Unfinished)(str(error)) from error
+        if error is None and self._cluster is None and self.options.performance_report:
+            self.emit(Notice("no task was needed, so there is no performance report"))
+
+    @property
+    def crumbs(self) -> Path:
+        return self.scratch / "crumbs"
+
+    def emit(self, event: Event) -> None:
+        for listener in self._listeners:
+            listener(event)
+
+    def expect_inputs(self, paths: Sequence[Path]) -> None:
+        """Name a few input files. Workers on other machines are checked for seeing them."""
+        self._inputs = paths
+
+    def cluster(self, most_workers: int | None = None) -> "Cluster":
+        if self._cluster is None:
+            request = self._request(most_workers)
+            if request.target is None:  # first, so that workers' imports overlap the driver's import of Dask
+                ours = [name for name in list(sys.modules) if name.startswith("tensormill.") and "__" not in name]
+                self._stack.enter_context(fork_server(ours))
+            from tensormill_cluster.backends.connect import connect
+
+            self._cluster = self._stack.enter_context(connect(request, self._board.snapshot))
+            link = self._cluster.dashboard
+            self.emit(ClusterReady(self._cluster.slots, link, link and page_link(link), link and tunnel(link)))
+        return self._cluster
+
+    def _request(self, most_workers: int | None) -> Request:
+        options = self.options
+        return Request(
+            shared_folder=self.crumbs,
+            say=lambda text: self.emit(Notice(text)),
+            warn=lambda text: self.emit(Notice(text, warning=True)),
+            target=read_target(options.cluster) if self._client is None else self._client,
+            inputs=self._inputs,
+            workers=options.workers,
+            most_workers=most_workers,
+            memory_limit=options.memory_limit,
+            item_timeout_s=options.item_timeout if isinstance(options, Options) else None,
+            dashboard_address=options.dashboard_address,
+            performance_report=options.performance_report,
+            verbose=options.log_level == "debug",
+        )
+
+    def map(self, name: str, function: Callable[[A], R], arguments: Sequence[A]) -> Iterator[R]:
+        if not arguments:
+            return
+        from tensormill_cluster.execution.dask_executor import ordered_map
+
+        cluster, started = self.cluster(), time.monotonic()
+        self.emit(Progress(name, 0, len(arguments), 0.0, "tasks"))
+        for done, result in enumerate(ordered_map(cluster, name, Parcel(function), arguments), start=1):
+            self.emit(Progress(name, done, len(arguments), time.monotonic() - started, "tasks"))
+            yield result

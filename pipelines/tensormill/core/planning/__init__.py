@@ -1,0 +1,1 @@
+"""What is listed, what is on disk, what must be done, and what is refused."""

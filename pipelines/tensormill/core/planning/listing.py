@@ -1,0 +1,135 @@
+"""The list of items on the driver. It is kept in columns, at about 50 bytes an item beside key and value."""
+
+import os
+from array import array
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from xxhash import xxh3_64_intdigest
+
+from tensormill.core.changes.input_files import NO_FILES, stamp_of
+from tensormill.core.contract.pipeline import Item
+from tensormill.dataset.digest import Hashes
+from tensormill.dataset.ledger import BUILT, entries_of
+from tensormill.dataset.stored import StoredDataset
+from tensormill.errors import Refused
+from tensormill.text import printable
+
+_CHUNK_ITEMS = 65_536
+
+
+class Verdict(NamedTuple):
+    """Why an item has no rows, in the words of its ledger entry."""
+
+    outcome: str
+    kind: str | None
+    reason: str | None
+    detail: str | None = None
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class Listing:
+    """`keys` and `packed` are Arrow arrays. `verdicts` are for positions that need no processing."""
+
+    keys: Any
+    packed: Any
+    versions: Hashes
+    stamps: Hashes
+    verdicts: Mapping[int, Verdict] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.versions)
+
+    def item(self, position: int) -> Item:
+        return unpack(self.keys[position].as_py(), self.packed[position].as_py())
+
+    def take(self, positions: Any) -> "Listing":
+        return Listing(
+            self.keys.take(positions),
+            self.packed.take(positions),
+            self.versions[positions],
+            self.stamps[positions],
+        )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.generic | np.ndarray):
+        return value.tolist()
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    raise TypeError(f"it holds a {type(value).__name__}")
+
+
+_encode = msgspec.msgpack.Encoder(enc_hook=_plain).encode
+_decode = msgspec.msgpack.Decoder().decode
+
+
+def unpack(key: str, packed: bytes) -> Item:
+    value, files, version = _decode(packed)
+    return Item(key, value, [Path(os.fsdecode(path)) for path in files], version)
+
+
+def list_items(items: Iterable[Item], limit: int = 0) -> Listing:
+    keys, packed = [], []
+    versions, stamps = array("Q"), array("Q")
+    remaining, here = islice(items, limit or None), os.fsencode(os.getcwd())
+    while chunk := list(islice(remaining, _CHUNK_ITEMS)):
+        values = []
+        for item in chunk:
+            if not isinstance(item, Item) or not isinstance(item.key, str):
+                raise Refused(f"items() gave {item!r:.80}. Give tensormill.Item(key, ...), with text as the key.")
+            try:
+                files = [p if p[:1] == b"/" else os.path.join(here, p) for p in map(os.fsencode, item.files)]
+                values.append(_encode((item.value, files, item.version)))
+                versions.append(xxh3_64_intdigest(_encode(item.value if item.version is None else item.version)))
+            except (TypeError, OverflowError, UnicodeError) as error:
+                raise Refused(
+                    f'item "{item.key}": {error}. Its value is made of numbers, text, bytes, lists and dicts, '
+                    "and its files are a list of paths."
+                ) from None
+            stamps.append(stamp_of(files) if files else NO_FILES)
+        keys.append(pa.array([printable(item.key) for item in chunk], pa.string()))
+        packed.append(pa.array(values, pa.large_binary()))
+    listing = Listing(
+        pa.chunked_array(keys, pa.string()),
+        pa.chunked_array(packed, pa.large_binary()),
+        np.array(versions, np.uint64),
+        np.array(stamps, np.uint64),
+    )
+    _refuse_repeated_keys(listing.keys)
+    return listing
+
+
+def list_earlier(earlier: StoredDataset) -> Listing:
+    """The items of an earlier pipeline's dataset. Each one's value is the range of its rows there."""
+    combined = " ".join(stage.stamp for stage in earlier.manifest.combined.values())
+    verdicts = {}
+
+    def items() -> Iterator[Item]:
+        row = position = 0
+        for table in earlier.ledgers():
+            for entry, digest in zip(entries_of(table), table["digest"].to_pylist(), strict=True):
+                verdict = Verdict(entry.outcome, entry.kind, entry.reason, entry.detail, entry.note)
+                if entry.outcome != BUILT:
+                    verdicts[position] = verdict
+                version = f"{digest} {combined}" if entry.outcome == BUILT else repr(verdict)
+                yield Item(entry.key, (row, row + entry.rows), version=version)
+                row, position = row + entry.rows, position + 1
+
+    listing = list_items(items())
+    return Listing(listing.keys, listing.packed, listing.versions, listing.stamps, verdicts)
+
+
+def _refuse_repeated_keys(keys: Any) -> None:
+    if len(pc.unique(keys)) < len(keys):
+        counts = pc.value_counts(keys)
+        key = counts.field("values").filter(pc.greater(counts.field("counts"), 1))[0].as_py()
+        raise Refused(f'two items have the key "{key}". Give each item a key of its own.')

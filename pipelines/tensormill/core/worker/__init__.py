@@ -1,0 +1,1 @@
+"""One task on a worker: run the pipeline, check its rows, and write a part."""

@@ -1,0 +1,87 @@
+"""Turn what a pipeline returned or raised for an item into the words of its ledger entry."""
+
+import json
+import traceback
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from tensormill.core.changes.input_files import MISSING, stamp_of
+from tensormill.core.contract.pipeline import Item, Result, Row
+from tensormill.core.planning.listing import Verdict
+from tensormill.core.worker.conform import SchemaMisfit
+from tensormill.dataset.ledger import FAILED, SKIPPED
+from tensormill.errors import ItemError, Outage, Skip
+from tensormill.store import disk
+from tensormill.text import printable
+
+_LONGEST_REASON, _LONGEST_DETAIL = 1_000, 20_000
+
+
+def rows_of(result: Result) -> list[Row]:
+    """An item's rows; or it raises why there are none. A generator's own code runs here."""
+    if isinstance(result, BaseException):
+        raise result
+    if result is None:
+        raise Skip("returned None")
+    if isinstance(result, Mapping):
+        return [result]
+    if not isinstance(result, Iterable) or isinstance(result, str | bytes) or hasattr(result, "shape"):
+        raise SchemaMisfit(f"the result is a {type(result).__name__}. Return a dict, yield dicts or return None.")
+    rows = [_detached(row) for row in result]
+    if not rows:
+        raise Skip("no rows")
+    return rows
+
+
+def verdict_of(error: BaseException) -> Verdict:
+    if isinstance(error, Skip):
+        return Verdict(SKIPPED, None, _cut(error.reason), _cut(error.detail, _LONGEST_DETAIL), note_text(error.note))
+    kind = type(error).__name__
+    stack = "".join(traceback.format_exception(error))
+    if isinstance(error, ItemError):
+        return Verdict(
+            FAILED, kind, _cut(error.reason), _cut(error.detail or stack, _LONGEST_DETAIL), note_text(error.note)
+        )
+    reason, note = f"{kind}: {error}".removesuffix(": "), getattr(error, "note", None)
+    note = note_text(note) if isinstance(note, Mapping) else None
+    return Verdict(FAILED, kind, _cut(reason), _cut(stack, _LONGEST_DETAIL), note)
+
+
+def raise_if_outage(error: BaseException, item: Item, listed_stamp: int) -> None:
+    """An item is not blamed for storage that is full or away, nor for a file that left after it was listed."""
+    if isinstance(error, Outage):
+        raise error
+    if disk.is_outage(error):
+        raise Outage(f'"{item.key}": {error}') from error
+    if item.files and listed_stamp != MISSING and (_missed_own_file(error, item) or stamp_of(item.files) == MISSING):
+        raise gone(item) from error
+
+
+def gone(item: Item) -> Outage:
+    path = next((path for path in item.files if not path.exists()), item.files[0])
+    return Outage(f"{path} was there when the build started, and then could not be found")
+
+
+def _missed_own_file(error: BaseException | None, item: Item) -> bool:
+    while error is not None:
+        if isinstance(error, FileNotFoundError) and isinstance(error.filename, str | Path):
+            return Path(error.filename) in item.files
+        error = error.__cause__ or error.__context__
+    return False
+
+
+def _detached(row: Any) -> Any:
+    """A generator may fill the same dict or array again for its next row."""
+    if not isinstance(row, Mapping):
+        return row
+    return {name: value.copy() if hasattr(value, "copy") else value for name, value in row.items()}
+
+
+def _cut(text: object, longest: int = _LONGEST_REASON) -> str:
+    whole = printable(str(text))
+    return whole if len(whole) <= longest else f"{whole[: longest // 2]} ... {whole[-longest // 2 :]}"
+
+
+def note_text(note: Mapping[str, Any] | None) -> str | None:
+    return None if note is None else json.dumps(note, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v))

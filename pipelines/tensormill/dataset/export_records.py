@@ -1,0 +1,73 @@
+"""The record of each export's files: which are ours, and what each was made from."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+import msgspec
+import xxhash
+
+from tensormill.dataset.manifest import Manifest
+from tensormill.errors import Refused
+from tensormill.store import disk
+
+REPORT = "report.html"
+
+
+@dataclass(frozen=True)
+class Output:
+    """One exported file. Without `stored` it is only claimed: about to be written, or found damaged."""
+
+    stamp: str = ""
+    stored: disk.Stored | None = None
+
+
+@dataclass(frozen=True)
+class Record:
+    """`made_from` is empty until the export is complete. `files` has paths below the output folder."""
+
+    made_from: str = ""
+    settings: str = ""
+    files: dict[str, Output] = field(default_factory=dict)
+    released: bool = False  # the pipeline's settings no longer ask for it, so it is left as it is
+
+
+def dataset_stamp(manifest: Manifest) -> str:
+    """Changes whenever anything that an export can read from the dataset changes."""
+    stamps = [combined.stamp for combined in manifest.combined.values()]
+    return "-".join([manifest.digest, manifest.items_digest, info_stamp(manifest), *stamps])
+
+
+def info_stamp(manifest: Manifest) -> str:
+    return xxhash.xxh3_64_hexdigest(msgspec.json.encode([manifest.info, manifest.schema], order="sorted"))
+
+
+def read_records(folder: Path) -> dict[str, Record]:
+    records = {}
+    for entry in disk.names_in(folder / "exports"):
+        if entry.endswith(".json"):
+            try:
+                record = disk.read_json(folder / "exports" / entry, Record)
+            except Refused:  # its files now count as someone else's, which is the safe side
+                continue
+            if record and all(map(stays_inside, record.files)):
+                records[unquote(entry.removesuffix(".json"))] = record
+    return records
+
+
+def write_record(folder: Path, name: str, record: Record) -> None:
+    disk.write_json(_path(folder, name), record)
+
+
+def forget_record(folder: Path, name: str) -> None:
+    disk.remove(_path(folder, name))
+
+
+def stays_inside(path: str) -> bool:
+    """Whether a relative path names a file below the output folder and outside the dataset."""
+    words = path.split("/")
+    return words[0] != "dataset" and "\0" not in path and not {"", ".", ".."}.intersection(words)
+
+
+def _path(folder: Path, name: str) -> Path:
+    return folder / "exports" / f"{quote(name, safe='')}.json"

@@ -1,0 +1,1 @@
+"""Put samples and labels on the regular grid, and cut windows from it."""

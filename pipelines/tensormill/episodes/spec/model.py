@@ -1,0 +1,68 @@
+"""What a channel spec (`channels/1`) says, once it has been checked."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from fractions import Fraction
+from typing import Literal
+
+from tensormill.episodes.grid.windows import Windowing
+from tensormill.tables.dialect import Dialect
+
+Method = Literal["linear", "previous", "mean", "counter"]
+
+
+@dataclass(frozen=True)
+class Stream:
+    """A table of stamped rows, and what is read from it: `fields` as numbers and `label` as text.
+
+    Without a `file` it is the episode's only table. `date` is a column of days, where `time` has the time of day.
+    `format` and `delimiter` bind .tar.zst archives; other files show their own.
+    """
+
+    name: str
+    time: str
+    unit: str
+    file: str | None = None
+    format: str = "csv"
+    delimiter: str = ","
+    date: str | None = None
+    dialect: Dialect = Dialect()
+    required: bool = True
+    fields: tuple[str, ...] = ()
+    label: str | None = None
+
+
+@dataclass(frozen=True)
+class Channel:
+    name: str
+    stream: str
+    field: str
+    method: Method
+    max_gap_ns: int
+
+
+@dataclass(frozen=True)
+class Spec:
+    """`labels` is the file of phase changes. It is None where a stream has a `label` column, or nothing has."""
+
+    windowing: Windowing
+    max_duration_s: Fraction
+    min_coverage: Fraction
+    streams: Mapping[str, Stream]
+    channels: tuple[Channel, ...]
+    labels: Stream | None
+    classes: tuple[str, ...]
+
+    @property
+    def tables(self) -> list[Stream]:
+        return [*self.streams.values(), *([self.labels] if self.labels else [])]
+
+    def with_dialect(self, dialect: Dialect) -> "Spec":
+        """What the dialect says wins over what the spec says of each table."""
+        given = {key: value for key, value in asdict(dialect).items() if value is not None}
+
+        def changed(stream: Stream) -> Stream:
+            return replace(stream, dialect=replace(stream.dialect, **given))
+
+        streams = {name: changed(stream) for name, stream in self.streams.items()}
+        return replace(self, streams=streams, labels=self.labels and changed(self.labels))

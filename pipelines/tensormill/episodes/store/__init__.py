@@ -1,0 +1,1 @@
+"""Find the episodes in a folder of recordings, and open them."""

@@ -1,0 +1,113 @@
+"""Open one episode: its files, its meta.json and its names."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tensormill.episodes.rejected import UNREADABLE, Rejected
+from tensormill.episodes.store import archives, forms
+from tensormill.episodes.store.forms import META
+from tensormill.errors import Refused
+from tensormill.tables import limits
+from tensormill.tables.lines import read_text
+from tensormill.text import printable
+
+MAX_UNPACKED_BYTES = 2 << 30
+SAMPLE_STRINGS = ("profile", "sample_name", "sample_kind")
+
+Members = Mapping[str, bytes | Path]
+
+
+@dataclass(frozen=True)
+class Episode:
+    """`members` are its files by name: their content, or in a folder their paths. `form` is its suffix, or ""."""
+
+    episode_id: str
+    host_id: str
+    meta: Mapping[str, Any]
+    members: Members = field(repr=False)
+    form: str = forms.NATIVE
+    max_unpacked_bytes: int = MAX_UNPACKED_BYTES
+
+    @property
+    def strings(self) -> dict[str, str]:
+        """The five strings of its npz, with "" for those that are unknown."""
+        samples = {key: _as_text(self.meta.get(key)) for key in SAMPLE_STRINGS}
+        return {"episode_id": self.episode_id, "host_id": self.host_id, **samples}
+
+    def read(self, name: str) -> bytes:
+        """A member's content. Outside a .tar.zst archive, it is unpacked if it is gzip or zstd."""
+        content = _content(self.members[name], self.max_unpacked_bytes)
+        return content if self.form == forms.NATIVE else archives.unpacked(content, name, self.max_unpacked_bytes)
+
+
+def open_episode(
+    path: str | os.PathLike[str], host_id: str | None = None, *, max_unpacked_bytes: int = MAX_UNPACKED_BYTES
+) -> Episode:
+    """Read an archive, a folder or a single table. Raises `Rejected` if it is unreadable or its meta.json is wrong.
+
+    Without a `host_id`, the host is the one in meta.json, or else the name of the folder that holds the episode.
+    """
+    path = Path(os.path.abspath(path))
+    form = "" if path.is_dir() else forms.suffix_of(path.name) or path.suffix or ".csv"
+    episode_id = printable(path.name[: -len(form)] if form and path.name.lower().endswith(form) else path.name)
+    members = _members(path, form, max_unpacked_bytes)
+    meta = _meta(members, path.name, native=form == forms.NATIVE)
+    if (stated := _as_text(meta.get("episode_id", episode_id))) != episode_id:
+        raise Rejected("id_mismatch", f'{path.name} holds a {META} whose episode_id is "{stated:.100}". Mend either.')
+    host_id = host_id or _as_text(meta.get("host_id")) or printable(path.parent.name)
+    return Episode(episode_id, host_id, meta, members, form, max_unpacked_bytes)
+
+
+def _members(path: Path, form: str, limit: int) -> Members:
+    if not form:
+        return {name: path / name for name in forms.files_below(path)}
+    content = _content(path, limit)
+    if form == forms.NATIVE:
+        return _below_root(archives.zstd_tar_members(content, path.name, limit), by_meta=True)
+    if form not in forms.ARCHIVES:
+        return {path.name: content}
+    members = (archives.zip_members if form == ".zip" else archives.tar_members)(content, path.name, limit)
+    members = {name: content for name, content in members.items() if not forms.is_clutter(name)}
+    return _below_root(members, by_meta=any(name.partition("/")[2] == META for name in members))
+
+
+def _below_root(members: dict[str, bytes], *, by_meta: bool) -> dict[str, bytes]:
+    """Archives often wrap their files in one folder: the one that holds meta.json, or else all of them."""
+    tops = {name.partition("/")[:2] for name in members if not by_meta or name.partition("/")[2] == META}
+    if META in members or len(tops) != 1 or not (root := "".join(tops.pop())).endswith("/"):
+        return members
+    return {name.removeprefix(root): content for name, content in members.items() if name.startswith(root)}
+
+
+def _content(member: bytes | Path, limit: int) -> bytes:
+    if isinstance(member, bytes):
+        return member
+    try:
+        archives.check_size(member.stat().st_size, member.name, limit)
+        if not member.is_file():
+            raise Rejected(UNREADABLE, f"{member} is not a regular file.")
+        return member.read_bytes()
+    except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
+        raise Rejected(UNREADABLE, f"{member}: {error.strerror}.", isinstance(error, PermissionError)) from error
+
+
+def _meta(members: Members, name: str, *, native: bool) -> Mapping[str, Any]:
+    if META not in members:
+        if native:
+            raise Rejected("bad_meta", f"{name} holds no {META}.")
+        return {}
+    try:
+        meta = json.loads(read_text(members[META], "utf-8" if native else None, META, most_bytes=limits.DOCUMENT_BYTES))
+    except (Refused, ValueError, RecursionError) as error:
+        raise Rejected("bad_meta", f"{name}: {META} is not valid JSON ({error}).") from None
+    if not isinstance(meta, dict) or (native and not isinstance(meta.get("episode_id"), str)):
+        raise Rejected("bad_meta", f'{name}: {META} must be an object with an "episode_id" in quotes.')
+    return meta
+
+
+def _as_text(value: Any) -> str:
+    return "" if value is None else printable(value if isinstance(value, str) else json.dumps(value))

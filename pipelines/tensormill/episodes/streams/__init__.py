@@ -1,0 +1,1 @@
+"""Read one stream of an episode as timestamps and values."""

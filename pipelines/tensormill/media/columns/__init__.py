@@ -1,0 +1,1 @@
+"""Columns that decode their files on demand, with or without a cache."""
