@@ -13,7 +13,6 @@ import signal
 import struct
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import quote
@@ -21,28 +20,18 @@ from urllib.parse import quote
 from distributed import NannyPlugin, get_worker
 from distributed.core import Status
 
+from tensormill_cluster.execution.executor import CRASH, LOST, MEMORY, TIMEOUT, Death
+
 _SPAN = struct.Struct("<qq")
 _NOTHING = (-1, -1)
-
-TIMEOUT, CRASH, MEMORY, LOST = "Timeout", "Crash", "OutOfMemory", "WorkerLost"
-
-
-@dataclass(frozen=True)
-class Death:
-    """`span` is what the task had named last: None if it had named nothing, or had not begun."""
-
-    kind: str
-    reason: str
-    span: tuple[int, int] | None = None
-    stack: str = ""
 
 
 class Rerun(Exception):
     """Dask started a task again after its worker died."""
 
 
-class Watch:
-    """A task's breadcrumb and time limit, on the worker."""
+class Breadcrumb:
+    """The `Watch` of a task on a Dask worker: its breadcrumb file and its time limit."""
 
     def __init__(self, folder: Path, task: str, timeout_s: float | None) -> None:
         self._crumb, self._stack = folder / f"{task}.crumb", folder / f"{task}.stack"

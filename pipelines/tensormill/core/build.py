@@ -13,7 +13,8 @@ from tensormill.core.contract.options import Options
 from tensormill.core.contract.pipeline import Pipeline
 from tensormill.core.driver import commit
 from tensormill.core.driver.exports import choose_exports, run_exports
-from tensormill.core.driver.session import Session
+from tensormill.core.driver.loop import FailureStreak, Loop
+from tensormill.core.driver.session import Executors, Session
 from tensormill.core.driver.totals import Tally
 from tensormill.core.planning import content_cache
 from tensormill.core.planning.history import State
@@ -36,6 +37,7 @@ def build(
     options: Options,
     listeners: Sequence[Listener] = (),
     client: Any = None,
+    executors: Executors | None = None,
 ) -> Summary:
     folder = dataset_folder(out_dir)
     target = checked_target(pipeline, folder, options)
@@ -44,7 +46,7 @@ def build(
     keys = None if first.is_up_to_date(first.read_state()) else first.listing.keys
     if not options.overwrite:
         refuse_foreign_files(folder, exports, keys)
-    session = Session(folder / "scratch", options, listeners, client)
+    session = Session(folder / "scratch", options, listeners, client, executors)
     with stop_reported(session), Lock(folder) as lock, session:
         for step in target.chain():
             manifest = _build_dataset(step, session, lock)
@@ -140,9 +142,6 @@ def _fan_out(target: Target, plan: Plan, tally: Tally, journal: Journal, session
 
     record(always=True)
     session.expect_inputs(target.some_inputs())
-    session.cluster(most_workers=max(1, plan.to_compute))
-    from tensormill.core.driver.loop import FailureStreak, Loop  # Dask is imported only when there is work
-
     try:
         Loop(session, target.name, job, plan, tally, target.options.outage_retries).run(tick)
     except FailureStreak as streak:

@@ -12,6 +12,7 @@ from tensormill.core.build import checked_target
 from tensormill.core.contract.options import Options
 from tensormill.core.contract.pipeline import Pipeline
 from tensormill.core.driver.exports import Exports, choose_exports
+from tensormill.core.driver.loop import Loop
 from tensormill.core.driver.session import Session
 from tensormill.core.driver.totals import Tally
 from tensormill.core.planning.history import State
@@ -63,8 +64,6 @@ def dry_run(pipeline: Pipeline, out_dir: Path, options: Options) -> Estimate:
 
 
 def _trial(target: Target, plan: Plan) -> Tally:
-    from tensormill.core.driver.loop import Loop
-
     positions = np.setdiff1d(np.flatnonzero(plan.actions > COPY), list(plan.listing.verdicts))
     count = min(len(positions), max(_TRIAL_ITEMS, min(target.pipeline.batch_size, _TRIAL_BATCH_ITEMS)))
     # Spread over the list, except where batches must be neighbours in an earlier dataset.

@@ -1,6 +1,5 @@
 """The build loop: keep the workers fed, and deal with each receipt, death and outage."""
 
-import contextlib
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -17,8 +16,7 @@ from tensormill.core.worker.pipeline_cache import tear_down
 from tensormill.core.worker.task import run_task
 from tensormill.dataset.ledger import FAILED
 from tensormill.errors import Unfinished
-from tensormill_cluster.execution.blame import LOST, TIMEOUT, Death
-from tensormill_cluster.execution.dask_executor import WAVE_TASKS, Waves
+from tensormill_cluster.execution.executor import LOST, TIMEOUT, WAVE_TASKS, Death, Workload
 
 _STRIKES = {TIMEOUT: 1, LOST: 5}
 """Deaths that fail an item; two for other kinds, since the first may have been a leak of earlier items."""
@@ -42,9 +40,8 @@ class Loop:
     def __init__(self, session: Session, stage: str, job: Job, plan: Plan, tally: Tally, outage_retries: int) -> None:
         self._session, self._stage, self._job, self._tally = session, stage, job, tally
         self._total, self._outage_retries = plan.to_compute, outage_retries
-        self._cluster = session.cluster(most_workers=max(1, plan.to_compute))
-        run = partial(run_task, job=job)
-        self._waves = Waves(self._cluster, stage, run, session.crumbs, job.timeout_s, job.most_workers)
+        workload = Workload(stage, partial(run_task, job=job), job.timeout_s, job.most_workers)
+        self._executor = session.executor(workload, max(1, plan.to_compute))
         self._backlog = Backlog(plan)
         self._strikes: Counter[tuple[int, str]] = Counter()
         self._unexpected: dict[int, str] = {}  # kinds of failure, by position
@@ -61,27 +58,25 @@ class Loop:
                 self._session.emit(
                     Progress(self._stage, self._done, self._total, elapsed_s, "items", self._failed, seconds)
                 )
-                if not self._backlog and not self._waves:
+                if not self._backlog and not self._executor:
                     break
                 self._feed()
-                for task, result in self._waves.collect(1.0):
+                for task, result in self._executor.collect(1.0):
                     self._settle(task, result)
                 on_tick()
             patience_s = _TEARDOWN_S
         finally:
-            self._waves.abandon()
-            with contextlib.suppress(Exception):  # workers that have left have nothing to tear down
-                self._cluster.client.run(tear_down, self._job.id, on_error="ignore", callback_timeout=patience_s)
+            self._executor.close(partial(tear_down, self._job.id), patience_s)
 
     def _feed(self) -> None:
         """Keep one task waiting behind each running one, so that no worker waits for the driver."""
         if time.monotonic() < self._paused_until:
             return
-        schema, slots = self._tally.schema, self._waves.slots
-        room = (1 if schema is None else slots if self._backlog.item_s is None else 2 * slots) - len(self._waves)
+        schema, slots = self._tally.schema, self._executor.slots
+        room = (1 if schema is None else slots if self._backlog.item_s is None else 2 * slots) - len(self._executor)
         while room > 0 and self._backlog:
             wave = [self._backlog.take(schema, slots) for _ in range(min(room, WAVE_TASKS)) if self._backlog]
-            self._waves.submit(wave)
+            self._executor.submit(wave)
             room -= len(wave)
 
     def _settle(self, task: Task, result: Receipt | Death | OSError) -> None:

@@ -4,6 +4,7 @@ import contextlib
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -12,10 +13,12 @@ from tensormill.core.contract.cluster_config import read_target
 from tensormill.core.contract.events import ClusterReady, Event, Listener, Notice, Progress
 from tensormill.core.contract.options import Options, RunOptions
 from tensormill.core.driver.dashboard_state import Board
+from tensormill.core.driver.ordered_map import call_watched, ordered_map
 from tensormill.errors import Refused, Unfinished
 from tensormill.store import disk
 from tensormill_cluster.backends.fork_server import fork_server
 from tensormill_cluster.dashboard.links import page_link, tunnel
+from tensormill_cluster.execution.executor import Executor, Workload
 from tensormill_cluster.request import ClusterError, JobRefused, Request
 
 if TYPE_CHECKING:
@@ -24,16 +27,27 @@ if TYPE_CHECKING:
 A = TypeVar("A")
 R = TypeVar("R")
 
+Executors = Callable[[Workload[Any, Any]], Executor[Any, Any]]
+"""Makes the executor of each workload, in place of Dask's."""
+
+_CALL_TIMEOUT_S = 3600.0
+"""A call of an export or a combining stage covers many items, so a shorter --item-timeout does not apply to it."""
+
 
 class Session:
     """Implements `Work`. `scratch` is a folder that workers see too, and is deleted at the end."""
 
     def __init__(
-        self, scratch: Path, options: RunOptions, listeners: Sequence[Listener] = (), client: Any = None
+        self,
+        scratch: Path,
+        options: RunOptions,
+        listeners: Sequence[Listener] = (),
+        client: Any = None,
+        executors: Executors | None = None,
     ) -> None:
         if client is not None and options.cluster != "local":
             raise Refused(f'A client and cluster="{options.cluster}" each say where to run. Give one of them.')
-        self.scratch, self.options, self._client = scratch, options, client
+        self.scratch, self.options, self._client, self._executors = scratch, options, client, executors
         self._board = Board(str(scratch.parent.parent))
         self._listeners: list[Listener] = [*listeners, self._board]
         self._cluster: Cluster | None = None
@@ -98,13 +112,23 @@ class Session:
             verbose=options.log_level == "debug",
         )
 
+    def executor(self, workload: Workload[A, R], workers_needed: int | None = None) -> Executor[A, R]:
+        """The one way to run work. The first call starts the cluster, with at most `workers_needed` local workers."""
+        if self._executors:
+            return self._executors(workload)
+        cluster = self.cluster(workers_needed)
+        from tensormill_cluster.execution.dask_executor import DaskExecutor
+
+        return DaskExecutor(cluster, workload, self.crumbs)
+
     def map(self, name: str, function: Callable[[A], R], arguments: Sequence[A]) -> Iterator[R]:
         if not arguments:
             return
-        from tensormill_cluster.execution.dask_executor import ordered_map
-
-        cluster, started = self.cluster(), time.monotonic()
+        item_s = self.options.item_timeout if isinstance(self.options, Options) else _CALL_TIMEOUT_S
+        timeout_s = min(max(item_s, _CALL_TIMEOUT_S), 1e8) if item_s else None
+        call = partial(call_watched, function=Parcel(function))
+        executor, started = self.executor(Workload(name, call, timeout_s, per_item=False)), time.monotonic()
         self.emit(Progress(name, 0, len(arguments), 0.0, "tasks"))
-        for done, result in enumerate(ordered_map(cluster, name, Parcel(function), arguments), start=1):
+        for done, result in enumerate(ordered_map(executor, name, arguments), start=1):
             self.emit(Progress(name, done, len(arguments), time.monotonic() - started, "tasks"))
             yield result

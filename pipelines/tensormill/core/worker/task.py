@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -34,9 +34,7 @@ from tensormill.dataset.parts import Part, PartReader, part_name, write_part
 from tensormill.dataset.rows import Rows, offsets_of
 from tensormill.dataset.verify import file_problems
 from tensormill.errors import ItemError, Outage, Unfinished
-
-if TYPE_CHECKING:
-    from tensormill_cluster.execution.blame import Watch
+from tensormill_cluster.execution.executor import Watch
 
 PART_BYTES = 96 << 20
 _BATCH_S = 0.25
@@ -53,7 +51,7 @@ class _Source:
     offsets: Any
 
 
-def run_task(task: Task, watch: "Watch", job: Job) -> Receipt:
+def run_task(task: Task, watch: Watch, job: Job) -> Receipt:
     take_seconds()
     run = _Run(job, task, watch)
     outage, lasting = None, False
@@ -74,7 +72,7 @@ def run_task(task: Task, watch: "Watch", job: Job) -> Receipt:
 class _Run:
     """Entries are appended in item order, so their number is the place of the next item."""
 
-    def __init__(self, job: Job, task: Task, watch: "Watch") -> None:
+    def __init__(self, job: Job, task: Task, watch: Watch) -> None:
         self.job, self.task, self.watch = job, task, watch
         self.collector = Collector(task.schema)
         self.entries: list[Entry] = []

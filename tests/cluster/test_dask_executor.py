@@ -8,8 +8,8 @@ import pytest
 from commands import wait_until
 from tensormill.core.contract.options import RunOptions
 from tensormill.core.driver.session import Session
-from tensormill_cluster.execution.blame import Death
-from tensormill_cluster.execution.dask_executor import Waves
+from tensormill_cluster.execution.dask_executor import DaskExecutor
+from tensormill_cluster.execution.executor import Death, Workload
 from tensormill_cluster.request import ClusterError
 
 
@@ -19,10 +19,10 @@ def session(tmp_path):
         yield session
 
 
-def finish_one(waves, client):
+def finish_one(executor, client):
     """Returns the address of the worker that holds the result."""
-    waves.submit(["task"])
-    assert wait_until(lambda: any(client.has_what().values()) and all(f.done() for f in waves._running))
+    executor.submit(["task"])
+    assert wait_until(lambda: any(client.has_what().values()) and all(f.done() for f in executor._running))
     (worker,) = client.nthreads()
     return worker
 
@@ -30,11 +30,11 @@ def finish_one(waves, client):
 @pytest.mark.timeout(120)
 def test_a_seated_task_comes_back_when_its_result_is_lost(session):
     cluster = session.cluster()
-    waves = Waves(cluster, "stage", lambda task, watch: os.getpid(), session.crumbs, None, most_workers=1)
-    cluster.client.restart_workers([finish_one(waves, cluster.client)])
+    executor = DaskExecutor(cluster, Workload("stage", lambda task, watch: os.getpid(), most_workers=1), session.crumbs)
+    cluster.client.restart_workers([finish_one(executor, cluster.client)])
     ended = []
-    while waves:
-        ended += waves.collect(0.1)
+    while executor:
+        ended += executor.collect(0.1)
     assert ended == [("task", Death("WorkerLost", "its worker was lost"))]
 
 
@@ -47,9 +47,9 @@ def test_the_cluster_is_still_checked_while_a_lost_result_has_no_worker(session)
             raise ClusterError("no worker will come")
 
     cluster = replace(session.cluster(), check=check)
-    waves = Waves(cluster, "stage", lambda task, watch: os.getpid(), session.crumbs, None)
-    worker = finish_one(waves, cluster.client)
+    executor = DaskExecutor(cluster, Workload("stage", lambda task, watch: os.getpid()), session.crumbs)
+    worker = finish_one(executor, cluster.client)
     cluster.client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.close_worker(worker))
     assert wait_until(lambda: not cluster.client.nthreads())
     with pytest.raises(ClusterError, match="no worker will come"):
-        waves.collect(5)
+        executor.collect(5)
