@@ -9,7 +9,6 @@ from tensormill import Outage, Refused
 from tensormill.positions import input_planes
 from tensormill.positions.fen import valid_boards
 from tensormill.positions.network.choice import Choice, choose_network, input_format_of
-from tensormill.positions.network.protobuf import nested
 from tensormill.positions.network.runner import Network
 from tensormill.positions.pipeline import Positions
 from tensormill.positions.planes import encode
@@ -106,7 +105,7 @@ def test_list_probes_shows_each_tensor_with_its_shape_for_one_position(tmp_path)
 def test_mistakes_are_refused_before_any_work(tmp_path, monkeypatch, given, message):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "cut.onnx").write_bytes(write_network(tmp_path / "net.onnx").read_bytes()[:5000])
-    (tmp_path / "five.pb.gz").write_bytes(gzip.compress(MAGIC + nested(b"\x08\x05", 4, 2)))
+    (tmp_path / "five.pb.gz").write_bytes(gzip.compress(MAGIC + b"\x22\x04\x12\x02\x08\x05"))
     (tmp_path / "typo.yaml").write_text("tensor_to_expose: [a]")
     with pytest.raises(Refused, match=message):
         Positions(**{"onnx": "net.onnx"} | given).check()
@@ -115,7 +114,7 @@ def test_mistakes_are_refused_before_any_work(tmp_path, monkeypatch, given, mess
 def test_a_probe_file_names_paths_from_its_own_folder_and_flags_add_to_it(tmp_path):
     (tmp_path / "nets").mkdir()
     net = write_network(tmp_path / "nets" / "net.onnx")
-    (tmp_path / "w.pb").write_bytes(MAGIC + nested(b"\x08\x84\x01", 4, 2))
+    (tmp_path / "w.pb").write_bytes(MAGIC + b"\x22\x05\x12\x03\x08\x84\x01")
     text = "\ufeffonnx_path: nets\\net.onnx\r\nweights_path: w.pb\r\ntensors_to_expose:\r\n  - a\r\n  - b\r\n"
     (tmp_path / "probes.yaml").write_bytes(text.encode())
     settings = Positions(probe_config=tmp_path / "probes.yaml", probes=["b", "c"]).settings

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, get_args
 
+from google.protobuf.message import DecodeError
+
 from tensormill.errors import Refused, nearest
-from tensormill.positions.network.protobuf import NotProtobuf, numbers_at
+from tensormill.positions.network.protobuf import Lc0Weights
 from tensormill.positions.paths import readable_file
 from tensormill.positions.planes import InputFormat
 from tensormill.positions.settings import PositionsSettings
@@ -15,7 +17,7 @@ from tensormill.tables.names import local_path
 from tensormill.tables.streams import read_blocks
 
 _KEYS = ("onnx_path", "weights_path", "tensors_to_expose")
-_MAGIC_FIELD, _MAGIC, _INPUT_FORMAT_FIELD = 1, 0x1C0, (4, 2, 1)
+_MAGIC = 0x1C0
 _MOST_WEIGHTS_BYTES = 2 << 30  # protobuf's own limit
 
 
@@ -49,12 +51,14 @@ def input_format_of(weights: Path) -> int:
         if len(content) > _MOST_WEIGHTS_BYTES:
             raise Refused(f"--weights {weights}: larger than the limit of 2 GiB. Give --input-format in its place.")
     try:
-        magic, named = (numbers_at(memoryview(content), *path) for path in ([_MAGIC_FIELD], _INPUT_FORMAT_FIELD))
-    except NotProtobuf:
-        magic = named = []
-    if magic != [_MAGIC] and (magic or not named):
+        header = Lc0Weights.FromString(memoryview(content))
+    except DecodeError:
+        header = Lc0Weights()
+    named = header.format.network_format.HasField("input")
+    if not (header.magic == _MAGIC if header.HasField("magic") else named):
         raise Refused(f"--weights {weights}: not an lc0 network. Give its .pb.gz, or --input-format in its place.")
-    if (input_format := [1, *named][-1]) not in get_args(InputFormat):
+    input_format: int = header.format.network_format.input if named else 1
+    if input_format not in get_args(InputFormat):
         raise Refused(f"--weights {weights}: input format {input_format} is not one of {get_args(InputFormat)}.")
     return input_format
 

@@ -4,14 +4,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import xxhash
+from google.protobuf.message import DecodeError
 
 from tensormill.core.changes.input_files import content_of
 from tensormill.errors import Refused
-from tensormill.positions.network.protobuf import NotProtobuf, messages_at, nested, texts_at
-
-# Field numbers of onnx.proto, from the model down.
-_INPUT_NAMES, _OUTPUT_NAMES, _NODE_OUTPUTS = (7, 11, 1), (7, 12, 1), (7, 1, 2)
-_EXTERNAL_DATA, _KEY, _VALUE = (7, 5, 13), 1, 2
+from tensormill.positions.network.protobuf import OnnxModel
 
 
 class Model:
@@ -20,23 +17,26 @@ class Model:
     def __init__(self, path: Path) -> None:
         self.path, self._content = path, path.read_bytes()
         try:
-            self.outputs = texts_at(self._content, *_OUTPUT_NAMES)
-            names = texts_at(self._content, *_INPUT_NAMES)[:1] + texts_at(self._content, *_NODE_OUTPUTS)
-            beside = content_of(path.parent / name for name in self._external_files())
-        except NotProtobuf:
-            self.outputs = []
+            graph = OnnxModel.FromString(self._content).graph
+        except DecodeError:
+            graph = OnnxModel().graph
+        self.outputs = _texts(value.name for value in graph.output)
         if not self.outputs:
             raise Refused(
                 f"--onnx {path}: not a whole ONNX file. Copy it again, or convert a .pb.gz with lc0 leela2onnx."
             )
-        self.tensors = list(dict.fromkeys(filter(None, names)))
+        names = [value.name for value in graph.input[:1]] + [name for node in graph.node for name in node.output]
+        self.tensors = list(dict.fromkeys(filter(None, _texts(names))))
+        entries = (entry for tensor in graph.initializer for entry in tensor.external_data)
+        external_files = sorted(set(_texts(entry.value for entry in entries if entry.key == b"location")))
+        beside = content_of(path.parent / name for name in external_files)
         self.digest = xxhash.xxh3_64_hexdigest(self._content, seed=beside)
 
     def exposing(self, tensors: Iterable[str]) -> bytes:
-        """The file's bytes, with these tensors among the outputs."""
-        hidden = (name for name in dict.fromkeys(tensors) if name not in self.outputs)
-        return b"".join([self._content, *(nested(name.encode(), *_OUTPUT_NAMES) for name in hidden)])
+        """The file's bytes, with these tensors among the outputs. Protobuf merges a message that is appended."""
+        hidden = [{"name": name.encode()} for name in dict.fromkeys(tensors) if name not in self.outputs]
+        return b"".join([self._content, OnnxModel(graph={"output": hidden}).SerializeToString()])
 
-    def _external_files(self) -> list[str]:
-        entries = (e for e in messages_at(self._content, *_EXTERNAL_DATA) if texts_at(e, _KEY) == ["location"])
-        return sorted({name for entry in entries for name in texts_at(entry, _VALUE)})
+
+def _texts(names: Iterable[bytes]) -> list[str]:
+    return [name.decode(errors="replace") for name in names]

@@ -1,69 +1,36 @@
-"""As much of protobuf's wire format as finds a few fields and adds one.
+"""The few fields of ONNX models and of lc0's weights that are read here, declared for the protobuf library.
 
-lc0's schema is GPL, and importing `onnx` would cost each process more than loading a small network does.
+The full schemas are not used: lc0's is GPL, and importing `onnx` takes nearly a second in every worker.
 """
 
-from collections.abc import Iterator
+from typing import Any
 
-_VARINT, _SIZED = 0, 2
-_FIXED_BYTES = {1: 8, 5: 4}
+from google.protobuf import descriptor_pb2, message_factory
 
-
-class NotProtobuf(ValueError):
-    pass
-
-
-def messages_at(message: bytes | memoryview, *path: int) -> Iterator[memoryview]:
-    """Each inner message or string that these field numbers lead to."""
-    if not path:
-        yield memoryview(message)
-        return
-    for number, value in _fields(memoryview(message)):
-        if number == path[0] and isinstance(value, memoryview):
-            yield from messages_at(value, *path[1:])
+# Each field has its number and its type. A type in a list is repeated.
+_MESSAGES: dict[str, dict[str, tuple[int, Any]]] = {
+    "OnnxModel": {"graph": (7, "Graph")},
+    "Graph": {"node": (1, ["Node"]), "initializer": (5, ["Data"]), "input": (11, ["Value"]), "output": (12, ["Value"])},
+    "Node": {"output": (2, ["bytes"])},
+    "Data": {"external_data": (13, ["Entry"])},
+    "Entry": {"key": (1, "bytes"), "value": (2, "bytes")},
+    "Value": {"name": (1, "bytes")},
+    "Lc0Weights": {"magic": (1, "fixed32"), "format": (4, "Format")},
+    "Format": {"network_format": (2, "NetworkFormat")},
+    "NetworkFormat": {"input": (1, "uint64")},
+}
 
 
-def texts_at(message: bytes | memoryview, *path: int) -> list[str]:
-    return [bytes(value).decode(errors="replace") for value in messages_at(message, *path)]
+def _message_classes() -> Any:
+    file = descriptor_pb2.FileDescriptorProto(name="networks.proto")
+    for message, fields in _MESSAGES.items():
+        add = file.message_type.add(name=message).field.add
+        for name, (number, kind) in fields.items():
+            label, kind = ("LABEL_REPEATED", kind[0]) if isinstance(kind, list) else ("LABEL_OPTIONAL", kind)
+            typed = {"type_name": f".{kind}"} if kind in _MESSAGES else {"type": f"TYPE_{kind.upper()}"}
+            add(name=name, number=number, label=label, **typed)
+    return message_factory.GetMessages([file])
 
 
-def numbers_at(message: bytes | memoryview, *path: int) -> list[int]:
-    fields = (field for inner in messages_at(message, *path[:-1]) for field in _fields(inner))
-    return [value for number, value in fields if number == path[-1] and isinstance(value, int)]
-
-
-def nested(content: bytes, *path: int) -> bytes:
-    """A message that holds only this, at this path. Appended to another message, it is merged into it."""
-    for number in reversed(path):
-        content = _varint(number << 3 | _SIZED) + _varint(len(content)) + content
-    return content
-
-
-def _fields(message: memoryview) -> Iterator[tuple[int, int | memoryview]]:
-    place = 0
-    while place < len(message):
-        key, place = _read_varint(message, place)
-        number, kind = divmod(key, 8)
-        if not number or kind not in (_VARINT, _SIZED, *_FIXED_BYTES):
-            raise NotProtobuf
-        size, place = (_FIXED_BYTES[kind], place) if kind in _FIXED_BYTES else _read_varint(message, place)
-        if kind == _VARINT:
-            yield number, size
-            continue
-        content, place = message[place : place + size], place + size
-        if place > len(message):
-            raise NotProtobuf
-        yield number, content if kind == _SIZED else int.from_bytes(content, "little")
-
-
-def _read_varint(message: memoryview, start: int) -> tuple[int, int]:
-    value = 0
-    for count, byte in enumerate(message[start : start + 10]):
-        value |= (byte & 0x7F) << 7 * count
-        if byte < 0x80:
-            return value, start + count + 1
-    raise NotProtobuf
-
-
-def _varint(value: int) -> bytes:
-    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)
+_classes = _message_classes()
+OnnxModel, Lc0Weights = _classes["OnnxModel"], _classes["Lc0Weights"]
