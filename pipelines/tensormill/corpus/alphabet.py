@@ -11,8 +11,9 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from tensormill.errors import Refused, nearest
-from tensormill.tables.documents import read_document
+from tensormill import Refused
+from tensormill.tables import read_document
+from tensormill.toolkit import nearest
 
 MOST_LETTERS, MOST_MARK_VALUES, MOST_PUNCT = 255, 15, 5
 _BUILT_IN = Path(__file__).with_name("alphabets")

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from tensormill import Refused
 from tensormill.corpus.metadata import BRONZE, PRISTINE, REPAIRED
 from tensormill.corpus.planes import Ints
 from tensormill.corpus.shards import BRONZE_SHARD, MAIN_SHARD, Shard
-from tensormill.errors import Refused
 
 
 @dataclass

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from tensormill import Refused
 from tensormill.corpus.alphabet import Alphabet, AlphabetLike, load_alphabet
 from tensormill.corpus.planes import PLANES
-from tensormill.errors import Refused
 
 
 def decode(planes: Mapping[str, Any], alphabet: AlphabetLike = "greek") -> str:

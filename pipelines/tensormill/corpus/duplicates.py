@@ -8,23 +8,21 @@ Three rounds of tasks pass files through the scratch folder, so no process holds
 """
 
 import math
+import shutil
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
+from uuid import uuid4
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tensormill.core.contract.pipeline import Combiner
+from tensormill import Combiner, Field
 from tensormill.corpus.planes import Ints
 from tensormill.corpus.runs import RUN, Window, group_equal, windows_over
-from tensormill.dataset.rows import offsets_of
-from tensormill.dataset.schema import Field
-from tensormill.dataset.stored import StoredDataset
-from tensormill.export.contract import Work
-from tensormill.store import disk
+from tensormill.toolkit import StoredDataset, Work, offsets_of
 
 _WINDOW_LETTERS = 1 << 22
 _FEWEST_WINDOWS, _SHORTEST_WINDOW = 8, 1 << 19
@@ -52,7 +50,7 @@ def duplicate_shares(
 ) -> Iterator[dict[str, NDArray[np.float32]]]:
     """The result does not depend on `window_letters`, which sets the size of a task."""
     lengths = np.concatenate([stored.read(*span, ["length"]).columns["length"].to_numpy() for span in stored.ranges()])
-    offsets, folder = offsets_of(lengths), work.scratch / f"duplicates-{disk.token()}"
+    offsets, folder = offsets_of(lengths), work.scratch / f"duplicates-{uuid4().hex}"
     usual = min(_WINDOW_LETTERS, max(_SHORTEST_WINDOW, int(offsets[-1]) // _FEWEST_WINDOWS + 1))
     windows = windows_over(offsets, window_letters or usual)
     bits = math.ceil(math.log2(len(windows)))
@@ -62,12 +60,12 @@ def duplicate_shares(
     starts = np.array([window.start for window in windows])
     matches = list(work.map("match-runs", partial(_match_bucket, folder, bits, runs, starts), range(1 << bits)))
     for spill in runs:
-        disk.remove(spill.path)
+        spill.path.unlink(missing_ok=True)
     covered = np.zeros(len(lengths), np.int64)
     tasks = [(index, window, spilled[index][1]) for index, window in enumerate(windows)]
     for window, counts in zip(windows, work.map("cover-runs", partial(_cover, matches), tasks), strict=True):
         covered[window.first_row : window.first_row + len(counts)] += counts
-    disk.remove(folder)
+    shutil.rmtree(folder, ignore_errors=True)
     yield {"dup_frac": (covered / lengths).astype(np.float32)}
 
 
@@ -121,7 +119,7 @@ def _cover(matches: Sequence[_Spill], task: tuple[int, Window, _Spill]) -> Ints:
 def _write(folder: Path, wide: NDArray[Any], places: NDArray[np.uint32], edges: Any) -> _Spill:
     """Under a name of this attempt's own, so that nothing reads the file before it is whole."""
     folder.mkdir(exist_ok=True)
-    path = folder / (disk.token() + disk.token())
+    path = folder / uuid4().hex
     with open(path, "wb") as file:
         file.writelines([wide.data, places.data])
     return _Spill(path, np.array(edges, np.int32))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tensormill.corpus.alphabet import Alphabet, AlphabetLike, load_alphabet
 from tensormill.corpus.effects import CAP_AT, CHAR_AT, DIA_AT, SIGN, SPACE, Effects, Kind, effects_of
 from tensormill.corpus.planes import PLANES, SENTENCE, WORD, Ints, Plane
-from tensormill.dataset.rows import offsets_of
+from tensormill.toolkit import offsets_of
 
 MIN_SHARE = 0.95
 _CHARACTERS_A_CALL = 1 << 16  # so that each temporary stays in the cache

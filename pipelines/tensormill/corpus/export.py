@@ -3,10 +3,12 @@
 import contextlib
 import json
 import logging
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
@@ -14,14 +16,11 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from tensormill import Export
 from tensormill.corpus.metadata import BRONZE, PRISTINE, REPAIRED
 from tensormill.corpus.planes import PLANES
 from tensormill.corpus.shards import ALPHABET_KEY, BRONZE_SHARD, DEDUP_INDEX, INDEX, MAIN_SHARD
-from tensormill.dataset.rows import offsets_of
-from tensormill.dataset.schema import arrow_type
-from tensormill.dataset.stored import StoredDataset
-from tensormill.export.contract import Export, Work
-from tensormill.store import disk
+from tensormill.toolkit import StoredDataset, Work, arrow_type, offsets_of
 
 _TIERS = (PRISTINE, REPAIRED, BRONZE)
 _OTHER = len(_TIERS)
@@ -60,11 +59,13 @@ def _write_shards(stored: StoredDataset, folder: Path, work: Work, layout: Layou
     """One task writes the indexes, and one each plane, so that every file has one writer."""
     for written in work.map("write-shards", partial(_write, stored, work.scratch, layout), [INDEX, *PLANES]):
         for path in written.glob("*/*/*"):
-            disk.publish(path, folder / path.relative_to(written), sync=False)
+            target = folder / path.relative_to(written)
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(path, target)
 
 
 def _write(stored: StoredDataset, scratch: Path, layout: Layout, what: str) -> Path:
-    folder = scratch / disk.token()
+    folder = scratch / uuid4().hex
     for shard, sections in layout.items():
         (folder / shard).mkdir(parents=True)
         if what == INDEX:

@@ -7,10 +7,21 @@ from typing import Any
 
 import msgspec
 
-from tensormill.core.contract.pipeline import Batch, Columns, Combiner, Item, Pipeline
-from tensormill.core.contract.settings import setting
-from tensormill.core.contract.table_settings import TableSettings
-from tensormill.core.contract.timing import timed
+from tensormill import (
+    Batch,
+    Columns,
+    Combiner,
+    Export,
+    Field,
+    Item,
+    ItemError,
+    Outage,
+    Pipeline,
+    Refused,
+    Skip,
+    setting,
+    timed,
+)
 from tensormill.corpus import duplicates, export, rows, stats
 from tensormill.corpus.alphabet import load_alphabet
 from tensormill.corpus.encoder import MIN_SHARE, encode_groups
@@ -20,11 +31,8 @@ from tensormill.corpus.inputs.sources import Cursor, Source
 from tensormill.corpus.inputs.tei import read_tei
 from tensormill.corpus.mending import Mend, mender
 from tensormill.corpus.metadata import PRISTINE
-from tensormill.dataset.schema import Schema
-from tensormill.errors import ItemError, Outage, Refused, Skip
-from tensormill.export.contract import Export
-from tensormill.tables import limits
-from tensormill.tables.lines import read_text
+from tensormill.tables import limits, read_text
+from tensormill.toolkit import TableSettings
 
 _BATCH_CHARACTERS = 8 << 20
 
@@ -73,7 +81,7 @@ class Corpus(Pipeline):
     def listed_from(self) -> Sequence[Path]:
         return () if any(file.is_one_record for file in self._inputs) else [file.path for file in self._inputs]
 
-    def schema(self) -> Schema:
+    def schema(self) -> Mapping[str, Field]:
         return rows.SCHEMA
 
     def info(self) -> Mapping[str, Any]:

@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tensormill import Field, Ragged, Skip
 from tensormill.corpus.alphabet import Alphabet
 from tensormill.corpus.effects import Kind
 from tensormill.corpus.encoder import Encoded
 from tensormill.corpus.inputs.records import Record
 from tensormill.corpus.metadata import century_id, clean_of, region_id, tier_of
 from tensormill.corpus.planes import PLANES, SENTENCE, WORD
-from tensormill.dataset.rows import Ragged, offsets_of
-from tensormill.dataset.schema import Field
-from tensormill.errors import Skip
+from tensormill.toolkit import offsets_of
 
 EMPTY = "empty"
 STRIPPED = {

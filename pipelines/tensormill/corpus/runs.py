@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensormill.corpus.planes import Ints, Plane, end_to_end
-from tensormill.dataset.digest import Hashes, mix
+from tensormill.toolkit import mix
+
+Hashes = NDArray[np.uint64]
 
 RUN = 32
 _BLOCK = 1 << 14  # runs hashed at a time, so that each temporary stays in the cache

@@ -14,11 +14,11 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 from xxhash import xxh3_64
 
+from tensormill import Refused
 from tensormill.corpus.alphabet import Alphabet, alphabet_from, load_alphabet
 from tensormill.corpus.metadata import UNK_CENTURY, UNK_REGION
 from tensormill.corpus.planes import PLANES, SENTENCE, WORD, Ints, Plane
-from tensormill.dataset.rows import offsets_of
-from tensormill.errors import Refused
+from tensormill.toolkit import offsets_of
 
 MAIN_SHARD, BRONZE_SHARD = "shards/v1_punct", "shards/bronze_punct"
 INDEX, DEDUP_INDEX = "index.parquet", "index_dedup.parquet"

@@ -7,11 +7,10 @@ from typing import Any
 
 import pyarrow.compute as pc
 
+from tensormill import Export
 from tensormill.corpus.effects import Kind
 from tensormill.corpus.rows import COUNTS, EMPTY, STRIPPED
-from tensormill.dataset.ledger import FAILED, SKIPPED
-from tensormill.dataset.stored import StoredDataset
-from tensormill.export.contract import Export, Work
+from tensormill.toolkit import StoredDataset, Work
 
 _FILE = "stats.json"
 
@@ -27,9 +26,9 @@ EXPORT = Export(write_stats, (_FILE,), always=True)
 def _of_items(stored: StoredDataset) -> dict[str, int]:
     total = skipped = empty = failed = 0
     for ledger in stored.ledgers(["outcome", "reason"]):
-        reasons = ledger["reason"].filter(pc.equal(ledger["outcome"], SKIPPED)).to_pylist()
+        reasons = ledger["reason"].filter(pc.equal(ledger["outcome"], "skipped")).to_pylist()
         total, skipped, empty = total + len(ledger), skipped + len(reasons), empty + reasons.count(EMPTY)
-        failed += pc.sum(pc.equal(ledger["outcome"], FAILED)).as_py()
+        failed += pc.sum(pc.equal(ledger["outcome"], "failed")).as_py()
     return {
         "records_in": total,
         "records_kept": len(stored),

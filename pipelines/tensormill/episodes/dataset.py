@@ -9,14 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tensormill.dataset.rows import offsets_of
-from tensormill.dataset.schema import Field, Schema
-from tensormill.dataset.stored import StoredDataset
+from tensormill import Field, Refused
 from tensormill.episodes.grid.windows import Windowing, centres_s, count_windows, label_windows, windowing_of
-from tensormill.errors import Refused
-from tensormill.training.dataset import Dataset
-from tensormill.training.gather import Gatherer
-from tensormill.training.mapped_arrays import Indices, by_part
+from tensormill.toolkit import Dataset, StoredDataset, offsets_of
+
+Indices = NDArray[np.int64]
 
 
 class Windows(Dataset):
@@ -44,7 +41,7 @@ class Windows(Dataset):
         points = {"window_points": self._windowing.window_points, "stride_points": self._windowing.stride_points}
         return self.stored.info | points | {"masks": {"X": "mask"}, "channel_axes": {"X": 0, "mask": 0}}
 
-    def _offered(self) -> Schema:
+    def _offered(self) -> Mapping[str, Field]:
         shape = (len(self.stored.info["channel_names"]), self._windowing.window_points)
         rest = {name: field for name, field in self.stored.schema.items() if name not in ("series", "phases")}
         return {"X": Field("float32", shape), "mask": Field("bool", shape), **rest}
@@ -79,7 +76,8 @@ class Windows(Dataset):
     def _labels(self, first_rows: Indices, windows: Indices) -> Indices:
         labels = np.empty(len(windows), np.int64)
         phases = self._gatherer.gather(first_rows, ["phases"])["phases"]
-        for _, places in by_part(first_rows):
+        order = first_rows.argsort(kind="stable")
+        for places in np.split(order, np.flatnonzero(np.diff(first_rows[order], prepend=-1)))[1:]:  # an episode each
             labels[places] = label_windows(phases[places[0]], windows[places], self._windowing)
         return labels
 
@@ -100,7 +98,7 @@ def _episodes(stored: StoredDataset, windowing: Windowing) -> _Episodes:
     """Made once a process and not pickled, since it grows with the dataset."""
     first_rows, counts = [np.empty(0, np.int64)], []
     for start, stop in stored.ranges():
-        gatherer, rows = Gatherer(stored), np.arange(start, stop)
+        gatherer, rows = Dataset(stored)._gatherer, np.arange(start, stop)
         firsts = np.flatnonzero(gatherer.gather(rows, ["window"])["window"] == 0)
         first_rows.append(firsts + start)
         points = np.add.reduceat(gatherer.lengths("series", rows), firsts)

@@ -8,15 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tensormill.dataset.rows import Rows
-from tensormill.dataset.stored import StoredDataset
+from tensormill import Export, ItemExport
 from tensormill.episodes.grid.windows import Windowing, cut_windows, windowing_of
 from tensormill.episodes.layout import STRINGS
 from tensormill.episodes.on_demand import npz_arrays
-from tensormill.export.arrays import LazyArray, arrays_of
-from tensormill.export.contract import Export, ItemExport, Work
-from tensormill.export.hdf5 import write_hdf5
-from tensormill.export.npz import compressed_npz
+from tensormill.toolkit import LazyArray, Rows, StoredDataset, Work, arrays_of, compressed_npz, write_hdf5
 
 _HDF5_NAME = "windows.h5"
 

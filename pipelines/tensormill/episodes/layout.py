@@ -4,12 +4,14 @@ A row's `series` runs from its window's start to the next window's start, and th
 episode's rows laid end to end are its whole grid, and windows of any length can be cut from it.
 """
 
-from tensormill.dataset.schema import Field, Schema
+from collections.abc import Mapping
+
+from tensormill import Field
 
 STRINGS = ("episode_id", "host_id", "profile", "sample_name", "sample_kind")
 
 
-def schema_of(channels: int) -> Schema:
+def schema_of(channels: int) -> Mapping[str, Field]:
     return {
         **dict.fromkeys(STRINGS, Field("string")),  # "" where unknown
         "reasons": Field("string"),  # why the episode is degraded, one a line; "" if it is accepted

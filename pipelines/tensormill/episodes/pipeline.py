@@ -11,12 +11,22 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from tensormill.core.contract.pipeline import Batch, Columns, Item, Pipeline, Stage
-from tensormill.core.contract.settings import setting
-from tensormill.core.contract.table_settings import TableSettings
-from tensormill.core.contract.timing import timed
-from tensormill.dataset.rows import Ragged
-from tensormill.dataset.schema import Schema
+from tensormill import (
+    Batch,
+    Columns,
+    Export,
+    Field,
+    Item,
+    ItemError,
+    ItemExport,
+    Pipeline,
+    Ragged,
+    Refused,
+    Skip,
+    Stage,
+    setting,
+    timed,
+)
 from tensormill.episodes.exports import HDF5, NPZ
 from tensormill.episodes.grid.series import Series, series_of
 from tensormill.episodes.grid.windows import Windowing, centres_s, row_lengths
@@ -27,14 +37,11 @@ from tensormill.episodes.spec.model import Spec
 from tensormill.episodes.store import forms, validation
 from tensormill.episodes.store.episode import MAX_UNPACKED_BYTES, open_episode
 from tensormill.episodes.store.listing import DEFAULT_HOST, Found, episodes_for, no_episodes
-from tensormill.errors import ItemError, Refused, Skip
-from tensormill.export.contract import Export, ItemExport
-from tensormill.tables.documents import read_document
-from tensormill.tables.names import plain_path
+from tensormill.tables import plain_path, read_document
+from tensormill.toolkit import TableSettings
 
 if TYPE_CHECKING:
-    from tensormill.dataset.stored import StoredDataset
-    from tensormill.training.dataset import Dataset
+    from tensormill.toolkit import Dataset, StoredDataset
 
 
 @dataclass(frozen=True)
@@ -93,7 +100,7 @@ class Episodes(Pipeline):
         value = (os.fsencode(os.path.relpath(found.path, self.settings.store)), samples)
         return Item(found.key, value, _inputs(found.path, self._spec) if found.path.is_dir() else [found.path])
 
-    def schema(self) -> Schema:
+    def schema(self) -> Mapping[str, Field]:
         return schema_of(len(self._spec.channels))
 
     def info(self) -> Mapping[str, Any]:

@@ -14,15 +14,17 @@ from typing import Any
 
 import pyarrow as pa
 
-from tensormill.core.changes.input_files import find_files
-from tensormill.core.contract.pipeline import Item
-from tensormill.core.contract.table_columns import carried_fields, carried_names, carried_values
-from tensormill.dataset.schema import Field, arrow_type
-from tensormill.errors import Refused
-from tensormill.tables.dialect import Dialect
-from tensormill.tables.names import local_path, plain_path
-from tensormill.tables.reader import Chunk, open_table
-from tensormill.text import harmless, printable
+from tensormill import Field, Item, Refused
+from tensormill.tables import Chunk, Dialect, local_path, open_table, plain_path
+from tensormill.toolkit import (
+    arrow_type,
+    carried_fields,
+    carried_names,
+    carried_values,
+    find_files,
+    harmless,
+    printable,
+)
 
 # Some of these cannot be decoded. They are listed so that they fail by name and are not passed over.
 _SUFFIXES = {

@@ -4,8 +4,8 @@ import numbers
 import typing
 from typing import Any, Literal
 
-from tensormill.core.contract.settings import flag_of
-from tensormill.errors import Refused, nearest
+from tensormill import Refused
+from tensormill.toolkit import nearest
 
 Resize = Literal["stretch", "crop", "pad", "crop-or-pad"]
 Features = Literal["fbank", "ludwig-fbank", "stft", "stft-phase", "group-delay", "raw"]
@@ -25,3 +25,7 @@ def require_number(name: str, value: Any, least: float, most: float) -> None:
     is_number = isinstance(value, numbers.Integral if whole else numbers.Real) and not isinstance(value, bool)
     if not (is_number and least <= value <= most):
         raise Refused(f"{flag_of(name)} must be a {'whole ' * whole}number from {least:,} to {most:,}, not {value!r}.")
+
+
+def flag_of(name: str) -> str:
+    return "--" + name.replace("_", "-")

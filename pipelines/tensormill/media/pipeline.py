@@ -3,10 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from tensormill.core.contract.pipeline import Batch, Columns, Item, Pipeline, Stage
-from tensormill.core.contract.timing import timed
-from tensormill.dataset.schema import Schema
-from tensormill.errors import ItemError, Refused
+from tensormill import Batch, Columns, Field, Item, ItemError, Pipeline, Refused, Stage, timed
 from tensormill.media.listing import Folders, Manifest, columns_of
 from tensormill.media.settings import MediaSettings
 
@@ -43,7 +40,7 @@ class Media(Pipeline):
     def items(self) -> Iterable[Item]:
         return self._listing.items()
 
-    def schema(self) -> Schema:
+    def schema(self) -> Mapping[str, Field]:
         return self._kind.fields() | self._listed_fields
 
     def stages(self) -> Sequence[Stage]:

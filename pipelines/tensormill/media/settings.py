@@ -4,10 +4,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from tensormill.core.contract.settings import flag_of, setting
-from tensormill.core.contract.table_settings import TableSettings
-from tensormill.errors import Refused
-from tensormill.media.options import MAX_PIXELS, Features, Resize, Window
+from tensormill import Refused, setting
+from tensormill.media.options import MAX_PIXELS, Features, Resize, Window, flag_of
+from tensormill.toolkit import TableSettings
 
 _OF_KIND = {
     "image": ("size", "resize", "channels", "max_pixels"),

@@ -5,7 +5,7 @@ import os
 import stat
 from typing import BinaryIO, TypeAlias
 
-from tensormill.errors import ItemError
+from tensormill import ItemError
 
 Source: TypeAlias = str | bytes | os.PathLike[str]
 

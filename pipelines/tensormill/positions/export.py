@@ -6,18 +6,14 @@ from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tensormill.dataset.stored import StoredDataset
-from tensormill.errors import Refused
-from tensormill.export.arrays import LazyArray
-from tensormill.export.contract import Export, Work
-from tensormill.export.hdf5 import write_hdf5
-from tensormill.export.parquet import table_of
-from tensormill.store import disk
+from tensormill import Export, Refused
+from tensormill.toolkit import LazyArray, StoredDataset, Work, table_of, write_hdf5
 
 SAMPLE_IDX = "sample_idx"
 
@@ -54,7 +50,7 @@ def _write(sizes: Sizes, stored: StoredDataset, folder: Path, work: Work) -> Non
         "elapsed_sec": round(sum(stored.manifest.seconds.values()) + time.monotonic() - started, 3),
         **asdict(sizes),
     }
-    disk.write(folder / _MANIFEST, [json.dumps(manifest, indent=2).encode(), b"\n"])
+    (folder / _MANIFEST).write_bytes(json.dumps(manifest, indent=2).encode() + b"\n")
 
 
 def _arrays(stored: StoredDataset, shapes: dict[str, tuple[int, ...]], chunk_rows: int) -> list[LazyArray]:
@@ -89,7 +85,7 @@ def _shard(sizes: Sizes, stored: StoredDataset, scratch: Path, first: int) -> Pa
     def group(start: int, stop: int) -> Any:
         return table_of(stored, start, stop, names).add_column(0, SAMPLE_IDX, pa.array(np.arange(start, stop)))
 
-    path = scratch / f"{disk.token()}.parquet"
+    path = scratch / f"{uuid4().hex}.parquet"
     with pq.ParquetWriter(path, group(first, first + 1).schema, compression="zstd") as writer:
         for start in range(first, end, sizes.write_batch_rows):
             writer.write_table(group(start, min(end, start + sizes.write_batch_rows)), sizes.write_batch_rows)

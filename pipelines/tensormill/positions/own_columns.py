@@ -3,11 +3,10 @@
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from tensormill.core.contract.pipeline import Batch
-from tensormill.core.contract.table_columns import carried_names
-from tensormill.errors import ItemError, Outage
+from tensormill import Batch, ItemError, Outage
 from tensormill.positions.fen_fields import split_operations
 from tensormill.positions.sources.contract import Loaded, Rejected
+from tensormill.toolkit import carried_names
 
 Function = Callable[[str], Mapping[str, Any]]
 

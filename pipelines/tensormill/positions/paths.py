@@ -4,7 +4,8 @@ import glob
 import os
 from pathlib import Path
 
-from tensormill.errors import Refused, nearest
+from tensormill import Refused
+from tensormill.toolkit import nearest
 
 
 def readable_file(path: Path, flag: str) -> Path:

@@ -1,22 +1,14 @@
 """Chess positions through an lc0 network, with heuristics beside its outputs."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from tensormill.core.changes.recipe import compared
-from tensormill.core.changes.user_code import load_name
-from tensormill.core.contract.pipeline import Batch, Columns, Item, Pipeline, Stage
-from tensormill.core.contract.settings import as_json, describe, make_settings
-from tensormill.core.contract.table_columns import carried_names
-from tensormill.core.contract.table_settings import TableSettings
-from tensormill.core.contract.timing import timed
-from tensormill.dataset.schema import Field, Schema
-from tensormill.errors import Refused
-from tensormill.export.contract import Export
+from tensormill import Batch, Columns, Export, Field, Item, Pipeline, Refused, Stage, timed
 from tensormill.positions.export import SAMPLE_IDX, Sizes, usual_export
 from tensormill.positions.heuristics import HEURISTICS, heuristics
 from tensormill.positions.network.choice import choose_network
@@ -28,6 +20,7 @@ from tensormill.positions.planes import encode
 from tensormill.positions.settings import PositionsSettings
 from tensormill.positions.sources.contract import Loaded
 from tensormill.positions.sources.opening import open_positions
+from tensormill.toolkit import TableSettings, carried_names, compared, load_name, printable
 
 _NETWORK, _COLUMNS = "network", "columns"
 _BATCH_ROWS, _BATCH_BYTES = 4096, 32 << 20
@@ -42,7 +35,7 @@ class Positions(Pipeline):
 
     @classmethod
     def answer(cls, given: Mapping[str, Any]) -> str | None:
-        settings = make_settings(PositionsSettings, {n: given[n] for n in describe(PositionsSettings) if n in given})
+        settings = Positions(**{f.name: given[f.name] for f in fields(PositionsSettings) if f.name in given}).settings
         return list_probes(Model(choose_network(settings).onnx)) if settings.list_probes else None
 
     def check(self) -> None:
@@ -68,7 +61,7 @@ class Positions(Pipeline):
         """Never a database: a commit can leave its size and mtime as they were."""
         return [self.settings.input] if self.settings.input else []
 
-    def schema(self) -> Schema | None:
+    def schema(self) -> Mapping[str, Field] | None:
         """A user's function shows its columns only when it runs, which it does on workers alone."""
         if self._function:
             return None
@@ -90,7 +83,8 @@ class Positions(Pipeline):
             "input_format": network.input_format,
             "history_fill": self.settings.history_fill,
         }
-        read_with = {"(version)": self.version, **compared(self.settings, "heuristics", *describe(TableSettings))}
+        dialect = [field.name for field in fields(TableSettings)]
+        read_with = {"(version)": self.version, **compared(self.settings, "heuristics", *dialect)}
         if self._function:
             # A schema that was not declared lasts as long as its rows do, so it cannot follow the table's.
             read_with["(the table's columns)"] = [
@@ -106,8 +100,8 @@ class Positions(Pipeline):
             "input_format": network.input_format,
             "tensors": [(key, tensor.shape) for key, tensor in network.tensors.items()],
             "probes": [{"onnx_name": tensor.name, "dataset_key": key} for key, tensor in network.probes.items()],
-            "onnx_path": as_json(network.path),
-            "db_path": as_json(settings.db or settings.input),
+            "onnx_path": printable(str(network.path)),
+            "db_path": printable(str(settings.db or settings.input)),
             "sqlite_table": settings.table if settings.db else "",
         }
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tensormill.core.contract.settings import setting
-from tensormill.core.contract.table_settings import TableSettings
+from tensormill import setting
 from tensormill.positions.planes import HistoryFill, InputFormat
+from tensormill.toolkit import TableSettings
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from tensormill.dataset.stored import StoredDataset
-from tensormill.export.arrays import LazyArray, arrays_of
-from tensormill.export.contract import Export, Work
-from tensormill.export.hdf5 import write_hdf5
-from tensormill.export.npz import write_npz
+from tensormill import Export
 from tensormill.simulate.parameters import DRAW_COLUMN, SAMPLE_COLUMN
 from tensormill.simulate.points import Floats
+from tensormill.toolkit import LazyArray, StoredDataset, Work, arrays_of, write_hdf5, write_npz
 
 _GROUP_VALUES, _GROUP_ROWS = 1 << 22, 65_536
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal, TypeVar
 
-from tensormill.core.changes.user_code import load_file
-from tensormill.errors import Refused, nearest
+from tensormill import Refused
 from tensormill.simulate.engines.contract import Engine
 from tensormill.simulate.parameters import Parameter
+from tensormill.toolkit import load_file, nearest
 
 F = TypeVar("F", bound=Callable[..., Any])
 Per = Literal["sample", "batch", "dataset"]

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tensormill.errors import Refused, nearest
+from tensormill import Refused
 from tensormill.simulate.generators import Generator
 from tensormill.simulate.parameters import Parameter
+from tensormill.toolkit import nearest
 
 Datasets = Mapping[str, Sequence[Parameter]]
 

@@ -8,11 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from tensormill.errors import Refused, nearest
+from tensormill import Refused
 from tensormill.simulate.parameters import Parameter
-from tensormill.tables.dialect import Dialect
-from tensormill.tables.names import folded
-from tensormill.tables.reader import Chunk, Table, open_table
+from tensormill.tables import Chunk, Dialect, Table, folded, open_table
+from tensormill.toolkit import nearest
 
 _log = logging.getLogger("tensormill")
 _TOTALS = ("total", "totals", "grandtotal", "sum")

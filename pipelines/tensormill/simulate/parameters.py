@@ -11,12 +11,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from tensormill.dataset.schema import name_problem
-from tensormill.errors import Refused, nearest
-from tensormill.tables import limits
-from tensormill.tables.dialect import Dialect
-from tensormill.tables.names import folded
-from tensormill.tables.reader import Chunk, Table, open_table
+from tensormill import Refused
+from tensormill.tables import Chunk, Dialect, Table, folded, limits, open_table
+from tensormill.toolkit import name_problem, nearest
 
 SAMPLE_COLUMN, DRAW_COLUMN = "sample_idx", "draw_idx"
 ROLES = ("feature", "target", "ignore")

@@ -8,10 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tensormill.core.contract.pipeline import Batch, Columns, Combiner, Item, Pipeline, Stage
-from tensormill.core.contract.timing import timed
-from tensormill.dataset.schema import Field
-from tensormill.errors import ItemError
+from tensormill import Batch, Columns, Combiner, Field, Item, ItemError, Pipeline, Stage, timed
 from tensormill.simulate.engines.contract import Runner, StartOptions
 from tensormill.simulate.parameters import DRAW_COLUMN, SAMPLE_COLUMN
 from tensormill.simulate.plan import Plan, make_plan
@@ -21,9 +18,9 @@ from tensormill.simulate.settings import SimulateSettings
 from tensormill.simulate.stages import DESIGN, stage_name, stages_up_to
 
 if TYPE_CHECKING:
-    from tensormill.dataset.stored import StoredDataset
-    from tensormill.export.contract import Export
+    from tensormill import Export
     from tensormill.simulate.reading import Sweep
+    from tensormill.toolkit import StoredDataset
 
 _BATCH_SAMPLES, _BATCH_VALUES = 8192, 1 << 20
 

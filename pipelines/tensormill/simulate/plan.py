@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, repeat
 
-from tensormill.errors import Refused
+from tensormill import Refused
 from tensormill.simulate.design import Design, grid_size_of
 from tensormill.simulate.generators import load_generators
 from tensormill.simulate.graph import Datasets, Round, rounds_of

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from tensormill.dataset.digest import mix
+from tensormill.toolkit import mix
 
 Floats: TypeAlias = NDArray[np.float64]
 Points: TypeAlias = Callable[[int, int], Floats]

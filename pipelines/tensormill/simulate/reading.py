@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 import tensormill
-from tensormill.errors import Refused, nearest
+from tensormill import Refused
 from tensormill.simulate.parameters import ROLES, SAMPLE_COLUMN
 from tensormill.simulate.points import Floats
 from tensormill.simulate.scaling import Scaling
-from tensormill.tables.names import folded
-from tensormill.training.dataset import Dataset
+from tensormill.tables import folded
+from tensormill.toolkit import Dataset, nearest
 
 
 class Sweep(Dataset):

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tensormill.errors import ItemError, nearest
+from tensormill import ItemError
 from tensormill.simulate.points import Floats
+from tensormill.toolkit import nearest
 
 
 class WrongResult(ValueError):

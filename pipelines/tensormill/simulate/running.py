@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tensormill.core.contract.pipeline import Batch
-from tensormill.errors import Outage
+from tensormill import Batch, Outage
 from tensormill.simulate.engines.contract import EngineDied, EngineTimeout
 from tensormill.simulate.points import Floats
 from tensormill.simulate.results import not_finite, row_of, rows_of

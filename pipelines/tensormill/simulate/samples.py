@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
-from tensormill.errors import nearest
 from tensormill.simulate.engines.contract import Runner
 from tensormill.simulate.generators import Generator
 from tensormill.simulate.graph import Datasets
 from tensormill.simulate.parameters import Parameter
 from tensormill.simulate.points import Floats
+from tensormill.toolkit import nearest
 
 V = TypeVar("V")
 

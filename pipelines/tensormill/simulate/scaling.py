@@ -6,8 +6,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tensormill.errors import Refused, nearest
+from tensormill import Refused
 from tensormill.simulate.points import Floats
+from tensormill.toolkit import nearest
 
 _KINDS = ("minmax", "minmax_symmetric", "standardize", "none")
 

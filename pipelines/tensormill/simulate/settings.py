@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from tensormill.core.contract.settings import setting
-from tensormill.core.contract.table_settings import TableSettings
+from tensormill import setting
+from tensormill.toolkit import TableSettings
 
 
 @dataclass(frozen=True)

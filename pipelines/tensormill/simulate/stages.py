@@ -1,14 +1,16 @@
 """What each dataset is made with, so that a change redoes only what it affects."""
 
+import hashlib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
-from tensormill.core.changes.code_hash import code_digest
-from tensormill.core.contract.pipeline import Stage
+import xxhash
+
+from tensormill import Stage, code_digest
 from tensormill.simulate.generators import Generator
 from tensormill.simulate.parameters import Parameter
 from tensormill.simulate.plan import Plan
-from tensormill.store import disk
 
 DESIGN = "the design"
 
@@ -36,7 +38,7 @@ def stages_up_to(round_number: int, plan: Plan, design: str, version: int) -> li
 
 
 def made_with(generator: Generator, plan: Plan) -> dict[str, Any]:
-    files = sorted(disk.inspect(path).checksum + path.name for path in generator.files)
+    files = sorted(_checksum(path) + path.name for path in generator.files)
     declared = [generator.depends, generator.per, generator.engine and generator.engine.made_with()]
     return {
         "seed": plan.seed,
@@ -64,3 +66,8 @@ def _described(parameters: Sequence[Parameter]) -> list[tuple[Any, ...]]:
 
 def _digest(subject: Any) -> str:
     return _BY_CONTENT + code_digest(subject)
+
+
+def _checksum(path: Path) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()

@@ -4,14 +4,11 @@ import traceback
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from uuid import uuid4
 
 import numpy as np
 
-from tensormill.core.contract.pipeline import Combiner
-from tensormill.dataset.schema import Field
-from tensormill.dataset.stored import StoredDataset
-from tensormill.errors import Outage, Unfinished
-from tensormill.export.contract import Work
+from tensormill import Combiner, Field, Outage, Unfinished
 from tensormill.simulate.engines.contract import StartOptions
 from tensormill.simulate.generators import Generator
 from tensormill.simulate.parameters import SAMPLE_COLUMN
@@ -20,7 +17,7 @@ from tensormill.simulate.points import Floats
 from tensormill.simulate.results import rows_of
 from tensormill.simulate.samples import Samples, Scope
 from tensormill.simulate.stages import made_with, stage_name
-from tensormill.store import disk
+from tensormill.toolkit import StoredDataset, Work
 
 _PIECE_VALUES = 1 << 20
 
@@ -61,7 +58,7 @@ def _compute(
     finally:
         if runner:
             runner.close()
-    path = scratch / disk.token()
+    path = scratch / uuid4().hex
     np.asarray(rows, np.float64).tofile(path)
     return path
 

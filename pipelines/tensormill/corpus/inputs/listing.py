@@ -9,16 +9,12 @@ from pathlib import Path
 
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
-from tensormill.core.changes.input_files import find_files
-from tensormill.core.contract.pipeline import Item
+from tensormill import Item, Refused
 from tensormill.corpus.inputs.records import NO_TEXT, YEARS, Record
 from tensormill.corpus.inputs.sources import JsonLines, OtherTable, Source
 from tensormill.corpus.metadata import YEAR
-from tensormill.errors import Refused
-from tensormill.tables.dialect import Dialect
-from tensormill.tables.formats import BadRow
-from tensormill.tables.lines import read_line_blocks
-from tensormill.text import harmless, printable
+from tensormill.tables import BadRow, Dialect, read_line_blocks
+from tensormill.toolkit import find_files, harmless, printable
 
 TEXT, XML, JSON_LINES, TABLE = "text", "xml", "json lines", "table"
 _FORMATS = {".txt": TEXT, ".xml": XML, ".tei": XML, ".jsonl": JSON_LINES, ".ndjson": JSON_LINES}

@@ -10,12 +10,9 @@ import msgspec
 import pyarrow as pa
 from xxhash import xxh3_64, xxh3_64_intdigest
 
-from tensormill.errors import Refused, nearest
-from tensormill.tables.cells import Cells
-from tensormill.tables.formats import BadRow
-from tensormill.tables.names import folded
-from tensormill.tables.reader import Chunk
-from tensormill.text import printable
+from tensormill import Refused
+from tensormill.tables import BadRow, Cells, Chunk, folded
+from tensormill.toolkit import nearest, printable
 
 YEARS = ("tpq", "taq")
 LABELS = ("id", "tier", "source", "region", *YEARS)

@@ -9,13 +9,17 @@ from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from tensormill.corpus.inputs.records import COLUMNS, Record, chunk_records, json_record, numbers_in
-from tensormill.tables.cells import Cells
-from tensormill.tables.dialect import Dialect
-from tensormill.tables.encoding import UTF8
-from tensormill.tables.formats import BadRow
-from tensormill.tables.lines import encoding_of, read_line_blocks
-from tensormill.tables.reader import Chunk, open_table
-from tensormill.tables.streams import is_packed, open_source
+from tensormill.tables import (
+    BadRow,
+    Cells,
+    Chunk,
+    Dialect,
+    encoding_of,
+    is_packed,
+    open_source,
+    open_table,
+    read_line_blocks,
+)
 
 
 class Block(NamedTuple):
@@ -48,7 +52,7 @@ class JsonLines:
             first, offset = marks[-1]
             marks.append((first + lines.count(b"\n"), offset + len(lines)))
             yield Block(first, marks[-1][0], partial(_json_records, lines, first))
-        if encoding == UTF8 and not is_packed(self.path) and self._size_with_last_line_end() == marks[-1][1]:
+        if encoding == "utf-8" and not is_packed(self.path) and self._size_with_last_line_end() == marks[-1][1]:
             self.marks = marks
 
     def _from_mark(self, index: int) -> Iterator[Block]:

@@ -7,11 +7,8 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError, XMLParser
 from xml.parsers.expat import ErrorString, errors
 
-from tensormill.errors import Refused
-from tensormill.tables import limits
-from tensormill.tables.dialect import Dialect
-from tensormill.tables.lines import read_text
-from tensormill.tables.streams import read_blocks
+from tensormill import Refused
+from tensormill.tables import Dialect, limits, read_blocks, read_text
 
 XML_BYTES, XML_NESTING = limits.LINE_BYTES // 2, 200
 

@@ -12,11 +12,9 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest, xxh3_64_intdigest
 
 from tensormill.corpus.planes import Ints, Plane
-from tensormill.corpus.runs import RUN, Window, windows_over
+from tensormill.corpus.runs import RUN, Hashes, Window, windows_over
 from tensormill.corpus.shards import Shard
-from tensormill.dataset.digest import Hashes
-from tensormill.dataset.rows import offsets_of
-from tensormill.store import disk
+from tensormill.toolkit import offsets_of, write_atomically
 
 _WINDOW_LETTERS = 1 << 18
 _MOST_FILTER_BITS = 28
@@ -46,7 +44,7 @@ def find_holdout(shards: Sequence[Shard], share: float, cache: str | os.PathLike
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile):
         found, buffer = _with_overlaps(shards, held), io.BytesIO()
     np.savez(buffer, *(np.stack([one.starts, one.stops]) for one in found))
-    disk.write(path, [buffer.getvalue()])
+    write_atomically(path, buffer.getvalue())
     return found
 
 

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from numpy.typing import NDArray
 from xxhash import xxh3_64_hexdigest
 
+from tensormill import Refused
 from tensormill.corpus.alphabet import Alphabet
 from tensormill.corpus.config import DataConfig, Tier, check_rank, open_tiers, report_empty, whole_number
 from tensormill.corpus.loading.holdout import NO_HOLDOUT, find_holdout
@@ -17,7 +18,6 @@ from tensormill.corpus.loading.packing import pack, padding_of
 from tensormill.corpus.loading.schedule import Phase, phase_of, rows_before, source_of
 from tensormill.corpus.loading.tier_stream import Span, TierStream
 from tensormill.corpus.shards import HOLDOUT_MOD, Shard
-from tensormill.errors import Refused
 
 Packed = dict[str, NDArray[Any]]
 

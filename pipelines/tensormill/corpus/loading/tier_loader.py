@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from xxhash import xxh3_64_hexdigest
 
+from tensormill import Refused
 from tensormill.corpus.config import DataConfig, Tier, check_rank, open_tiers, report_empty, whole_number
 from tensormill.corpus.planes import PLANES, Ints
-from tensormill.errors import Refused
 
 _RANK_STRIDE = 1315423911
 

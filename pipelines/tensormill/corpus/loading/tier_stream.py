@@ -13,8 +13,7 @@ from tensormill.corpus.config import Tier
 from tensormill.corpus.loading.holdout import Holdout
 from tensormill.corpus.planes import Ints, end_to_end
 from tensormill.corpus.runs import RUN
-from tensormill.dataset.digest import mix
-from tensormill.dataset.rows import offsets_of
+from tensormill.toolkit import mix, offsets_of
 
 _LONGEST_WORD = 64
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pyarrow.compute as pc
 
+from tensormill import Refused
 from tensormill.episodes.spec.model import Stream
+from tensormill.episodes.streams.samples import mask_of
 from tensormill.episodes.streams.table import TIME_OF_DAY, stamp_cells
-from tensormill.errors import Refused
-from tensormill.tables.cells import mask_of
-from tensormill.tables.reader import Chunk
+from tensormill.tables import Chunk
 
 _TIME_WORDS = {"t", "ts", "time", "timestamp", "stamp", "datetime", "date", "epoch", "elapsed", "uptime", "clock"}
 _UNIT_WORDS = {

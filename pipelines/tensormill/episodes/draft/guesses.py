@@ -8,14 +8,14 @@ from fractions import Fraction
 from statistics import median
 from typing import Any
 
+from tensormill import Refused
 from tensormill.episodes.draft.clock import is_named_like_time
 from tensormill.episodes.draft.reading import LABELS, StoreSurvey
 from tensormill.episodes.draft.survey import FEW_LEVELS, FieldSurvey, StreamSurvey
 from tensormill.episodes.spec.loading import FORMAT, LONGEST_S, format_of
 from tensormill.episodes.store import forms
-from tensormill.errors import Refused, nearest
-from tensormill.tables.dialect import Dialect
-from tensormill.text import in_time
+from tensormill.tables import Dialect
+from tensormill.toolkit import nearest
 
 _WINDOW_POINTS, _FEWEST_WINDOWS = 100, 4
 _GAP_STEPS = 3
@@ -110,7 +110,7 @@ def _grid(streams: Mapping[str, StreamSurvey], said: list[str]) -> dict[str, Any
     grid = {"hz": _plain(hz), "window_s": _plain(points / hz), "stride_s": _plain(points / hz / 2)}
     said.append(
         f"The grid is {grid['hz']} Hz. Windows are {grid['window_s']} s long and {grid['stride_s']} s apart, in "
-        f"episodes of {in_time(min(durations_s))} to {in_time(max(durations_s))}."
+        f"episodes of {_duration(min(durations_s))} to {_duration(max(durations_s))}."
     )
     longest_s = max((one for one in durations_s if one <= LONGEST_S), default=LONGEST_S)  # the rest have stray stamps
     return grid | {"max_duration_s": min(LONGEST_S, _DAY_S * max(1, math.ceil(2 * longest_s / _DAY_S)))}
@@ -165,3 +165,9 @@ def _plain(number: Fraction) -> int | float | str:
 
 def _some(count: int, noun: str = "episode") -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"

@@ -5,15 +5,13 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tensormill import Refused
 from tensormill.episodes.draft.survey import StreamSurvey
 from tensormill.episodes.rejected import Rejected
 from tensormill.episodes.store import forms
 from tensormill.episodes.store.episode import Episode, open_episode
 from tensormill.episodes.store.listing import Found, find_episodes, no_episodes
-from tensormill.errors import Refused
-from tensormill.tables.cells import Ambiguous
-from tensormill.tables.dialect import Dialect
-from tensormill.tables.reader import open_table
+from tensormill.tables import Ambiguous, Dialect, open_table
 
 LABELS, ONLY_STREAM = "labels", "data"
 _LABEL_COLUMNS = ("phase", "label", "class", "state")

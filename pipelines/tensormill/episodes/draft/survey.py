@@ -15,7 +15,7 @@ from tensormill.episodes.grid.labels import meaning_of
 from tensormill.episodes.grid.windows import NS_PER_S
 from tensormill.episodes.spec.model import Stream
 from tensormill.episodes.streams.table import containers, label_text, number_cells, stamp_cells
-from tensormill.tables.reader import Chunk
+from tensormill.tables import Chunk
 
 FEW_LEVELS = 16
 _LONGEST_LIST = 64

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tensormill.episodes.grid.windows import UNLABELLED
 from tensormill.episodes.rejected import Rejected
 from tensormill.episodes.streams.samples import Readings
-from tensormill.errors import nearest
+from tensormill.toolkit import nearest
 
 _NO_LABEL = ("", "nan", "na", "n/a", "#n/a", "null", "-")
 _TRUTHS = {"false": Decimal(0), "true": Decimal(1)}

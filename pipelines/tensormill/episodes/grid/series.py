@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from tensormill.core.contract.timing import timed
+from tensormill import timed
 from tensormill.episodes.grid.interpolation import METHODS, Times, Values
 from tensormill.episodes.grid.labels import class_indexes, phase_changes
 from tensormill.episodes.grid.windows import NS_PER_S, UNLABELLED, count_points, count_windows, grid_ns, label_windows

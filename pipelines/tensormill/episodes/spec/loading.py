@@ -8,12 +8,11 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeAlias, cast
 
+from tensormill import Refused
 from tensormill.episodes.grid.windows import NS_PER_S, Windowing
 from tensormill.episodes.spec.model import Channel, Method, Spec, Stream
 from tensormill.episodes.spec.section import Section
-from tensormill.errors import Refused
-from tensormill.tables.dialect import Dialect
-from tensormill.tables.documents import read_document
+from tensormill.tables import Dialect, read_document
 
 SpecSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Spec
 

@@ -6,7 +6,7 @@ from fractions import Fraction
 from typing import Literal
 
 from tensormill.episodes.grid.windows import Windowing
-from tensormill.tables.dialect import Dialect
+from tensormill.tables import Dialect
 
 Method = Literal["linear", "previous", "mean", "counter"]
 

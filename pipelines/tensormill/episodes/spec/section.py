@@ -6,7 +6,8 @@ from fractions import Fraction
 from numbers import Real
 from typing import Any, NoReturn
 
-from tensormill.errors import Refused, nearest
+from tensormill import Refused
+from tensormill.toolkit import nearest
 
 _MOST_DIGITS = 40
 

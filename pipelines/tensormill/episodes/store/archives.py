@@ -9,9 +9,9 @@ import zlib
 
 import zstandard
 
+from tensormill import Refused
 from tensormill.episodes.rejected import UNREADABLE, Rejected
-from tensormill.errors import Refused
-from tensormill.tables.streams import read_blocks
+from tensormill.tables import read_blocks
 
 _ZSTD, _SKIPPABLE = b"\x28\xb5\x2f\xfd", b"\x2a\x4d\x18"
 _HELD_BYTES = 64 << 20

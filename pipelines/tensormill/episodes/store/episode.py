@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tensormill import Refused
 from tensormill.episodes.rejected import UNREADABLE, Rejected
 from tensormill.episodes.store import archives, forms
 from tensormill.episodes.store.forms import META
-from tensormill.errors import Refused
-from tensormill.tables import limits
-from tensormill.tables.lines import read_text
-from tensormill.text import printable
+from tensormill.tables import limits, read_text
+from tensormill.toolkit import printable
 
 MAX_UNPACKED_BYTES = 2 << 30
 SAMPLE_STRINGS = ("profile", "sample_name", "sample_kind")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
-from tensormill.tables.names import folded, plain_path
+from tensormill.tables import folded, plain_path
 
 META = "meta.json"
 NATIVE = ".tar.zst"

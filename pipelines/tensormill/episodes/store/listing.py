@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from tensormill import Refused
 from tensormill.episodes.spec.model import Spec
 from tensormill.episodes.store import forms
-from tensormill.errors import Refused
-from tensormill.text import printable
+from tensormill.toolkit import printable
 
 DEFAULT_HOST = "default"
 """Of episodes that lie in the store itself."""

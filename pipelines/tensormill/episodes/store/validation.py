@@ -11,17 +11,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tensormill.dataset.ledger import BUILT, SKIPPED
-from tensormill.dataset.rows import offsets_of
-from tensormill.dataset.stored import StoredDataset
+from tensormill import Export, Refused
 from tensormill.episodes.layout import STRINGS
 from tensormill.episodes.rejected import UNREADABLE
 from tensormill.episodes.store.episode import SAMPLE_STRINGS
 from tensormill.episodes.store.listing import is_component
-from tensormill.errors import Refused, nearest
-from tensormill.export.contract import Export, Work
-from tensormill.tables.dialect import Dialect
-from tensormill.tables.reader import open_table
+from tensormill.tables import Dialect, open_table
+from tensormill.toolkit import StoredDataset, Work, nearest, offsets_of
 
 ACCEPTED, DEGRADED, REJECTED = STATUSES = ("accepted", "degraded", "rejected")
 
@@ -83,13 +79,13 @@ def _verdicts(stored: StoredDataset) -> Iterator[dict[str, Any]]:
         built = iter(pa.table(columns).take(offsets[np.flatnonzero(counts)]).to_pylist())
         for entry in ledger.to_pylist():
             host_id, _, episode_id = entry["key"].partition("/")
-            if entry["outcome"] == BUILT:
+            if entry["outcome"] == "built":
                 row = next(built)
                 row |= {"status": DEGRADED if row["reasons"] else ACCEPTED, "reasons": row["reasons"].splitlines()}
             else:
                 row = {"status": REJECTED, "reasons": [UNREADABLE]} | json.loads(entry["note"] or "{}")
             row |= {name: row.get(name) or None for name in SAMPLE_STRINGS}
-            example = f"{entry['key']}: {entry['detail']}" if entry["outcome"] == SKIPPED else entry["key"]
+            example = f"{entry['key']}: {entry['detail']}" if entry["outcome"] == "skipped" else entry["key"]
             yield row | {"host_id": host_id, "episode_id": episode_id, "example": example}
 
 

@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 
 from tensormill.episodes.spec.model import Stream
 from tensormill.episodes.streams.jsonl import is_utf8, line_blocks
-from tensormill.episodes.streams.samples import Readings, bad_rows, joined, no_readings
+from tensormill.episodes.streams.samples import Readings, bad_rows, joined, mask_of, no_readings
 from tensormill.episodes.streams.timestamps import stamps_of
-from tensormill.errors import nearest
 from tensormill.tables import limits
-from tensormill.tables.cells import mask_of
+from tensormill.toolkit import nearest
 
 _BLOCK_BYTES = 4 << 20
 _NUMBER = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"

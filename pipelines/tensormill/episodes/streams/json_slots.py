@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from tensormill.episodes.spec.model import Stream
 from tensormill.episodes.streams.json_pattern import Block, Pattern, Places, locate
 from tensormill.episodes.streams.json_values import at_path
-from tensormill.episodes.streams.samples import Readings
+from tensormill.episodes.streams.samples import Readings, mask_of
 from tensormill.episodes.streams.timestamps import Stamps, stamps_of, stamps_of_counts
-from tensormill.tables.cells import mask_of
 
 Flags = NDArray[np.bool_]
 

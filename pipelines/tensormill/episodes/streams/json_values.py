@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tensormill.text import printable
+from tensormill.toolkit import printable
 
 _NUMBERS = {int, float, bool, type(None)}
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow.compute as pc
 
+from tensormill import Refused
 from tensormill.episodes.rejected import UNREADABLE, Rejected
 from tensormill.episodes.spec.model import Spec, Stream
 from tensormill.episodes.store import forms
@@ -13,8 +14,7 @@ from tensormill.episodes.store.episode import Episode
 from tensormill.episodes.streams.archive_csv import read_native_csv
 from tensormill.episodes.streams.jsonl import is_utf8, read_jsonl
 from tensormill.episodes.streams.samples import Readings, in_order, no_readings
-from tensormill.errors import Refused
-from tensormill.tables.cells import Ambiguous
+from tensormill.tables import Ambiguous
 
 
 def read_stream(episode: Episode, stream: Stream, spec: Spec) -> tuple[Readings, str]:

@@ -68,3 +68,8 @@ def in_order(readings: Readings, stream: Stream) -> Readings:
     if repeated := np.count_nonzero(~is_last):
         faults[f"duplicate_stamps:{stream.name}"] = f"rows that gave way to a later one with their stamp: {repeated:,}"
     return readings.take(order[is_last]).with_faults(faults)
+
+
+def mask_of(flags: Any) -> NDArray[np.bool_]:
+    """Arrow booleans as a numpy array that may be written to, with False for null."""
+    return np.array(flags.fill_null(False).to_numpy(zero_copy_only=False), bool)

@@ -13,10 +13,8 @@ from tensormill.episodes.spec.model import Stream
 from tensormill.episodes.streams.json_values import as_labels, as_numbers, at_path
 from tensormill.episodes.streams.samples import Readings, bad_rows, joined, no_readings
 from tensormill.episodes.streams.timestamps import stamps_of
-from tensormill.errors import nearest
-from tensormill.tables.cells import Cells
-from tensormill.tables.numbers import plain_numbers
-from tensormill.tables.reader import Chunk, Table, open_table
+from tensormill.tables import Cells, Chunk, Table, open_table, plain_numbers
+from tensormill.toolkit import nearest
 
 TIME_OF_DAY = r"^(\d\d?:\d\d)"
 _USUAL = ",;\t|"  # delimiters that the shared reader finds by itself, so that a file may differ from the spec

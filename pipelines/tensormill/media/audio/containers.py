@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Iterator
 
-from tensormill.errors import ItemError
+from tensormill import ItemError
 
 _UNKNOWN_SIZE = 0x7FFF_0000
 """Programs that write to a pipe put a number from here up in place of the size."""

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tensormill.errors import ItemError, Refused
+from tensormill import ItemError, Refused
 from tensormill.media.audio.features import Analysis, features_of, normalized
 from tensormill.media.audio.waveform import HIGHEST_RATE, LOWEST_RATE, MAX_VALUES, open_sound, read_signal, require_size
 from tensormill.media.options import Features, Window, require_number, require_one_of

@@ -6,8 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from tensormill.dataset.schema import Field
-from tensormill.errors import ItemError
+from tensormill import Field, ItemError
 from tensormill.media.audio.decoder import AudioDecoder, needs_one_rate, shape_at
 from tensormill.media.audio.waveform import open_sound
 

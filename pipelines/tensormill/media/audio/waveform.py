@@ -10,7 +10,7 @@ import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
-from tensormill.errors import ItemError
+from tensormill import ItemError
 from tensormill.media.audio.containers import chunks_of, truncated, whole_file
 from tensormill.media.sources import Source, open_source
 

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from tensormill.errors import Refused
+from tensormill import Refused
 
 
 def get_default_lazy_cache_dir() -> Path:

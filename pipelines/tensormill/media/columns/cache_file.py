@@ -27,7 +27,7 @@ from numpy.typing import NDArray
 from tensormill.media.columns.indexing import Rows
 from tensormill.media.columns.paths import Stamps
 from tensormill.media.columns.sample_checks import SampleType
-from tensormill.store import disk
+from tensormill.toolkit import write_atomically
 
 _IDENTITY_BYTES = 32
 
@@ -109,11 +109,11 @@ class Cache:
             self._first_gap = int((self._stamps == 0).argmax())
         if self._stamps[self._first_gap : self._first_gap + 1].all() and self._is_current():
             os.fsync(self._descriptor)
-            disk.write(self._done_path, [self._seal()])
+            write_atomically(self._done_path, self._seal())
 
     def _unmark(self) -> None:
         if self._is_current():
-            disk.remove(self._done_path)
+            self._done_path.unlink(missing_ok=True)
 
     def _seal(self) -> bytes:
         return b"%b %d\n" % (self._identity, os.fstat(self._descriptor).st_mtime_ns)
@@ -126,7 +126,8 @@ class Cache:
             return False
 
     def _is_ours(self) -> bool:
-        if (disk.size_of(self._path), disk.size_of(self._rows_path)) != (self._size, self._rows_size):
+        sizes = [path.stat().st_size for path in (self._path, self._rows_path) if path.exists()]
+        if sizes != [self._size, self._rows_size]:
             return False
         with open(self._path, "rb") as samples, open(self._rows_path, "rb") as rows:
             return samples.read(len(self._header)) == self._header and rows.read(_IDENTITY_BYTES) == self._identity
@@ -138,7 +139,7 @@ class Cache:
         with open(self._path, "xb") as file:
             file.write(self._header)
             file.truncate(self._size)
-        disk.write(self._rows_path, [self._identity, bytes(self._rows_size - _IDENTITY_BYTES)])
+        write_atomically(self._rows_path, self._identity.ljust(self._rows_size, b"\0"))
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[None]:

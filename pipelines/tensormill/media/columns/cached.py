@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeGuard
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tensormill.core.changes.code_hash import code_digest
+from tensormill import code_digest
 from tensormill.media.columns.cache_file import Cache
 from tensormill.media.columns.indexing import Rows
 from tensormill.media.columns.lazy import LazyColumn, Sample

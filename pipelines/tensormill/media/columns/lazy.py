@@ -9,14 +9,12 @@ import cloudpickle
 import numpy as np
 from numpy.typing import NDArray
 
-from tensormill.errors import Refused
+from tensormill import Refused
 from tensormill.media.columns.indexing import Rows, rows_of
 from tensormill.media.columns.paths import Paths
 from tensormill.media.columns.sample_checks import SampleType, as_sample, type_of
 from tensormill.media.columns.threads import Threads
-from tensormill.store import disk
-from tensormill.text import harmless
-from tensormill.training.batches import Order, read_ahead, require_whole
+from tensormill.toolkit import Order, harmless, is_outage, read_ahead
 
 Sample = NDArray[Any]
 _MOST_PROBES = 256
@@ -44,8 +42,9 @@ class LazyColumn:
             raise TypeError(f"decode_fn is a function from a path to an array, not {decode_fn!r:.60}")
         if on_error not in ("raise", "fill"):
             raise Refused(f'on_error is "raise" or "fill", not {on_error!r}')
-        if max_workers is not None:
-            require_whole("max_workers", max_workers, 1)
+        whole = isinstance(max_workers, int | np.integer) and not isinstance(max_workers, bool)
+        if max_workers is not None and (not whole or max_workers < 1):
+            raise Refused(f"max_workers must be a whole number of at least 1, not {max_workers!r}")
         self.failures: dict[int, str] = {}
         self._paths, self._decode_fn, self._threads = Paths(paths), decode_fn, Threads(max_workers)
         self._on_error, self._fill_value = on_error, fill_value
@@ -129,7 +128,7 @@ class LazyColumn:
             raise RuntimeError("the decoder raised StopIteration, which would end an epoch early") from error
 
     def _fail(self, row: int, error: Exception) -> None:
-        if self._on_error == "raise" or disk.is_outage(error):
+        if self._on_error == "raise" or is_outage(error):
             error.add_note(f"while decoding {self._paths.name(row)}")
             raise error
         reason = f"{type(error).__name__}: {error}"

@@ -12,7 +12,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from tensormill.media.columns.indexing import Rows
-from tensormill.store import disk
+from tensormill.toolkit import is_outage
 
 Stamps = NDArray[np.uint64]
 
@@ -66,7 +66,7 @@ class Paths:
         try:
             status = os.stat(bytes(self._buffer[start:stop]))
         except (OSError, ValueError) as error:
-            if disk.is_outage(error):
+            if is_outage(error):
                 raise
             return _NO_FILE
         return xxhash.xxh3_64_intdigest(b"%d %d %d" % (status.st_size, status.st_mtime_ns, status.st_ctime_ns)) | 2

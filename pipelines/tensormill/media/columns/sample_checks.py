@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tensormill.errors import Refused
+from tensormill import Refused
 
 
 @dataclass(frozen=True)

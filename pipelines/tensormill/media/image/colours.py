@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image, ImageFile
 
-from tensormill.errors import ItemError
+from tensormill import ItemError
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _BITS_PER_SAMPLE = 258

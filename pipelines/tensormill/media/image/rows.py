@@ -8,7 +8,7 @@ from typing import Any
 
 from PIL import Image
 
-from tensormill.dataset.schema import Field
+from tensormill import Field
 from tensormill.media.image.decoder import ImageDecoder
 
 _BATCH_BYTES = 16 << 20

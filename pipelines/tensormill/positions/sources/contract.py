@@ -7,9 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from tensormill.core.contract.pipeline import Item
-from tensormill.dataset.schema import Field
-from tensormill.errors import Skip
+from tensormill import Field, Item, Skip
 from tensormill.positions.boards import Boards
 
 Rejected = dict[int, Skip | BaseException]

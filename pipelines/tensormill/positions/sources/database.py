@@ -5,12 +5,11 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tensormill.core.contract.pipeline import Item
-from tensormill.dataset.schema import Field
-from tensormill.errors import Outage, Refused, nearest
+from tensormill import Field, Item, Outage, Refused
 from tensormill.positions.sources.contract import Loaded
 from tensormill.positions.sources.records import LEFT_OUT, Record, load_records, version_of
-from tensormill.tables.names import folded
+from tensormill.tables import folded
+from tensormill.toolkit import nearest
 
 _RANGE_ROWS = 4096
 _LOCK_WAIT_S = 30.0

@@ -7,13 +7,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from tensormill.errors import Refused
+from tensormill import Refused
 from tensormill.positions.fen_fields import LONGEST_FEN, FenError, split_operations
-from tensormill.tables.dialect import Dialect
-from tensormill.tables.formats import BadRow, Content, Piece
-from tensormill.tables.lines import encoding_of, read_lines
-from tensormill.tables.names import folded
-from tensormill.tables.reader import Table
+from tensormill.tables import BadRow, Content, Dialect, Piece, Table, encoding_of, folded, read_lines
 
 MOST_OPERATIONS = 256
 _PIECE_ROWS = 8192

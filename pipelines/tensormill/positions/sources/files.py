@@ -5,16 +5,12 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from tensormill.errors import Refused
+from tensormill import Refused
 from tensormill.positions.sources.contract import Source
 from tensormill.positions.sources.fen_list import open_fen_list
 from tensormill.positions.sources.games import Games
 from tensormill.positions.sources.table_file import TableFile
-from tensormill.tables import limits
-from tensormill.tables.dialect import Dialect
-from tensormill.tables.lines import read_lines
-from tensormill.tables.reader import open_table
-from tensormill.tables.streams import open_source
+from tensormill.tables import Dialect, limits, open_source, open_table, read_lines
 
 _PGN, _LIST, _TABLE = "pgn", "list", "table"
 _FIRST_LINES = {

@@ -4,23 +4,21 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from tensormill.core.contract.pipeline import Item
-from tensormill.dataset.schema import Field, arrow_type
-from tensormill.errors import ItemError, Skip
+from tensormill import Field, Item, ItemError, Skip
 from tensormill.positions.fen import complaint, parse_fens
 from tensormill.positions.fen_fields import FenError
 from tensormill.positions.moves import Board, IllegalMove
 from tensormill.positions.sources.contract import Loaded, Rejected
 from tensormill.positions.sources.pgn import read_games
 from tensormill.positions.sources.records import version_of
-from tensormill.tables.lines import read_lines
-from tensormill.tables.names import folded
-from tensormill.tables.streams import Source as File
+from tensormill.tables import folded, read_lines
+from tensormill.toolkit import arrow_type
 
 START = "rnbqkbnr/pppppppp/8/8/8/8/PPPPPPPP/RNBQKBNR w KQkq - 0 1"
 
@@ -50,7 +48,7 @@ class Games:
     id_field = Field("int64")
     usual_rows = 80
 
-    def __init__(self, file: File, encoding: str | None) -> None:
+    def __init__(self, file: Path | bytes, encoding: str | None) -> None:
         self._file, self._encoding = file, encoding
         self.fields = {"game": Field("int64"), "ply": Field("int64"), "move": Field("string"), **_TAG_FIELDS}
 

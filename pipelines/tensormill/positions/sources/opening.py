@@ -1,6 +1,6 @@
 """Open the source that the settings name. Only its own readers are imported, on the driver and on the workers."""
 
-from tensormill.errors import Refused
+from tensormill import Refused
 from tensormill.positions.paths import readable_file
 from tensormill.positions.settings import PositionsSettings
 from tensormill.positions.sources.contract import Source

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
-from tensormill.dataset.schema import Field, arrow_type
-from tensormill.errors import ItemError
+from tensormill import Field, ItemError
 from tensormill.positions.fen import complaint, parse_fens
 from tensormill.positions.sources.contract import Loaded
+from tensormill.toolkit import arrow_type
 
 Record = Sequence[Any]
 

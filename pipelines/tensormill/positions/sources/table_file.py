@@ -9,12 +9,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tensormill.core.contract.pipeline import Item
-from tensormill.core.contract.table_columns import carried_fields, carried_values
-from tensormill.dataset.schema import Field, arrow_type
+from tensormill import Field, Item
 from tensormill.positions.sources.contract import Loaded
 from tensormill.positions.sources.records import LEFT_OUT, load_records, plain_values, version_of
-from tensormill.tables.reader import Chunk, Table
+from tensormill.tables import Chunk, Table
+from tensormill.toolkit import arrow_type, carried_fields, carried_values
 
 _NUMBER, _TEXT = Field("int64"), Field("string")
 

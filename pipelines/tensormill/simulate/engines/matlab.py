@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tensormill.errors import Outage
+from tensormill import Outage
 from tensormill.simulate.engines.contract import (
     Engine,
     EngineDied,

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Sequence
 from typing import Any
 
-from tensormill.errors import Outage
+from tensormill import Outage
 from tensormill.simulate.engines.contract import EngineDied, EngineTimeout, seconds_until
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")

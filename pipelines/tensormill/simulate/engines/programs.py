@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tensormill.errors import Outage, Refused
+from tensormill import Outage, Refused
 from tensormill.simulate.engines.contract import Engine, EngineError, Runner, StartOptions
 from tensormill.simulate.engines.m_files import matrix_of
 from tensormill.simulate.engines.processes import Child, ending

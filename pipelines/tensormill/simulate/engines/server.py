@@ -7,7 +7,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
-from tensormill.errors import Outage
+from tensormill import Outage
 from tensormill.simulate.engines.contract import EngineError, EngineTimeout, Runner, StartOptions, seconds_until
 from tensormill.simulate.engines.processes import Child
 

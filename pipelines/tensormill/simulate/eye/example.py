@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tensormill.errors import Refused, nearest
+from tensormill import Refused
 from tensormill.simulate.eye.prescription import INPUTS
 from tensormill.simulate.eye.trace import eye_aberrations
 from tensormill.simulate.eye.zernike import TERMS
@@ -10,6 +10,7 @@ from tensormill.simulate.generators import generator
 from tensormill.simulate.parameters import Parameter
 from tensormill.simulate.points import Floats
 from tensormill.simulate.samples import Sample
+from tensormill.toolkit import nearest
 
 _OUTPUTS = {f"AberrationZ{place + 1}": place for place in range(len(TERMS))}
 _MODELLED = {"eye": list(INPUTS), "aberration": list(_OUTPUTS)}

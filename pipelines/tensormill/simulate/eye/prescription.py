@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tensormill.errors import nearest
 from tensormill.simulate.eye.surfaces import Surface, TraceFailure
 from tensormill.simulate.eye.zernike import MONOMIALS, TERMS
 from tensormill.simulate.points import Floats
+from tensormill.toolkit import nearest
 
 _RELIEF = [f"Cornea1Z{number}" for number in range(1, len(TERMS) + 1)]
 _DEFAULTS = {

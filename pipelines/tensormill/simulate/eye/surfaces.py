@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tensormill.errors import ItemError
+from tensormill import ItemError
 from tensormill.simulate.eye.zernike import ORDER
 from tensormill.simulate.points import Floats
 

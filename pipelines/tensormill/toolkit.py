@@ -1,0 +1,70 @@
+"""What pipeline authors may use of the engine, beside the names in `tensormill` and `tensormill.tables`.
+
+docs/toolkit.md describes each name. The built-in pipelines import nothing else. A name's module is imported when the
+name is first used, so importing the toolkit loads neither Dask, Zarr nor HDF5.
+"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tensormill.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from tensormill.core.changes.input_files import content_of, find_files
+    from tensormill.core.changes.recipe import compared
+    from tensormill.core.changes.user_code import load_file, load_name
+    from tensormill.core.contract.table_columns import carried_fields, carried_names, carried_values
+    from tensormill.core.contract.table_settings import TableSettings
+    from tensormill.dataset.digest import mix
+    from tensormill.dataset.rows import Rows, offsets_of
+    from tensormill.dataset.schema import arrow_type, name_problem
+    from tensormill.dataset.stored import StoredDataset
+    from tensormill.errors import nearest
+    from tensormill.export.arrays import LazyArray, arrays_of
+    from tensormill.export.contract import Work
+    from tensormill.export.hdf5 import write_hdf5
+    from tensormill.export.npz import compressed_npz, write_npz
+    from tensormill.export.parquet import table_of
+    from tensormill.store.disk import is_outage
+    from tensormill.text import harmless, printable
+    from tensormill.training.batches import Order, read_ahead
+    from tensormill.training.dataset import Dataset
+
+__all__ = [
+    "Dataset", "LazyArray", "Order", "Rows", "StoredDataset", "TableSettings", "Work", "arrays_of", "arrow_type",
+    "carried_fields", "carried_names", "carried_values", "compared", "compressed_npz", "content_of", "find_files",
+    "harmless", "is_outage", "load_file", "load_name", "mix", "name_problem", "nearest", "offsets_of", "printable",
+    "read_ahead", "table_of", "write_atomically", "write_hdf5", "write_npz",
+]  # fmt: skip
+
+__getattr__ = lazy_names(
+    __name__,
+    {
+        **dict.fromkeys(("content_of", "find_files"), "core.changes.input_files"),
+        "compared": "core.changes.recipe",
+        **dict.fromkeys(("load_file", "load_name"), "core.changes.user_code"),
+        **dict.fromkeys(("carried_fields", "carried_names", "carried_values"), "core.contract.table_columns"),
+        "TableSettings": "core.contract.table_settings",
+        "mix": "dataset.digest",
+        **dict.fromkeys(("Rows", "offsets_of"), "dataset.rows"),
+        **dict.fromkeys(("arrow_type", "name_problem"), "dataset.schema"),
+        "StoredDataset": "dataset.stored",
+        "nearest": "errors",
+        **dict.fromkeys(("LazyArray", "arrays_of"), "export.arrays"),
+        "Work": "export.contract",
+        "write_hdf5": "export.hdf5",
+        **dict.fromkeys(("compressed_npz", "write_npz"), "export.npz"),
+        "table_of": "export.parquet",
+        "is_outage": "store.disk",
+        **dict.fromkeys(("harmless", "printable"), "text"),
+        **dict.fromkeys(("Order", "read_ahead"), "training.batches"),
+        "Dataset": "training.dataset",
+    },
+)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Write a file so that it appears whole or not at all, even if the process or the machine stops."""
+    from tensormill.store import disk
+
+    disk.write(path, [content])
