@@ -33,6 +33,7 @@ _MOVES = {
     "media.column": "media.columns.lazy",
     "media.images": "media.image.decoder",
     "media.paths": "media.columns.paths",
+    "media.samples": "media.columns.sample_checks",
     "media.spectra": "media.audio.features",
     "media.threads": "media.columns.threads",
 }
