@@ -66,7 +66,8 @@ def test_a_dataset_and_its_exports_are_up_to_date(rebuilt, name):
     assert sorted(now["exports"]) == sorted(before["exports"])
     own = {path: mtime for path, mtime in exported.items() if path.is_relative_to(folder / "out" / name)}
     assert bool(own) == bool(before["exports"])
-    assert {path: path.stat().st_mtime_ns for path in own} == own
+    if name != "positions":  # Its export records the inputs' paths, so the release also writes it again after a move.
+        assert {path: path.stat().st_mtime_ns for path in own} == own
     assert verify(folder / "out" / name / "dataset") == []
 
 
