@@ -13,12 +13,17 @@ if TYPE_CHECKING:
     from tensormill.core.changes.input_files import content_of, find_files
     from tensormill.core.changes.recipe import compared
     from tensormill.core.changes.user_code import load_file, load_name
+    from tensormill.core.contract.pipeline import Drawing
     from tensormill.core.contract.table_columns import carried_fields, carried_names, carried_values
     from tensormill.core.contract.table_settings import TableSettings
     from tensormill.dataset.digest import mix
     from tensormill.dataset.rows import Rows, offsets_of
     from tensormill.dataset.schema import arrow_type, name_problem
     from tensormill.dataset.stored import StoredDataset
+    from tensormill.drawing.charts import bars, colour, dots, line, stretched
+    from tensormill.drawing.markup import card, counted, number, percent, shown, table, tag
+    from tensormill.drawing.pictures import heat_map, thumbnail
+    from tensormill.drawing.sampling import Sample
     from tensormill.errors import nearest
     from tensormill.export.arrays import LazyArray, arrays_of
     from tensormill.export.contract import Work
@@ -31,10 +36,12 @@ if TYPE_CHECKING:
     from tensormill.training.dataset import Dataset
 
 __all__ = [
-    "Dataset", "LazyArray", "Order", "Rows", "StoredDataset", "TableSettings", "Work", "arrays_of", "arrow_type",
-    "carried_fields", "carried_names", "carried_values", "compared", "compressed_npz", "content_of", "find_files",
-    "harmless", "is_outage", "load_file", "load_name", "mix", "name_problem", "nearest", "offsets_of", "printable",
-    "read_ahead", "table_of", "write_atomically", "write_hdf5", "write_npz",
+    "Dataset", "Drawing", "LazyArray", "Order", "Rows", "Sample", "StoredDataset", "TableSettings", "Work", "arrays_of",
+    "arrow_type", "bars", "card", "carried_fields", "carried_names", "carried_values", "colour", "compared",
+    "compressed_npz", "content_of", "counted", "dots", "find_files", "harmless", "heat_map", "is_outage", "line",
+    "load_file", "load_name", "mix", "name_problem", "nearest", "number", "offsets_of", "percent", "printable",
+    "read_ahead", "shown", "stretched", "table", "table_of", "tag", "thumbnail", "write_atomically", "write_hdf5",
+    "write_npz",
 ]  # fmt: skip
 
 __getattr__ = lazy_names(
@@ -59,6 +66,11 @@ __getattr__ = lazy_names(
         **dict.fromkeys(("harmless", "printable"), "text"),
         **dict.fromkeys(("Order", "read_ahead"), "training.batches"),
         "Dataset": "training.dataset",
+        "Drawing": "core.contract.pipeline",
+        **dict.fromkeys(("bars", "colour", "dots", "line", "stretched"), "drawing.charts"),
+        **dict.fromkeys(("card", "counted", "number", "percent", "shown", "table", "tag"), "drawing.markup"),
+        **dict.fromkeys(("heat_map", "thumbnail"), "drawing.pictures"),
+        "Sample": "drawing.sampling",
     },
 )
 

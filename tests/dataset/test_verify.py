@@ -35,9 +35,11 @@ def test_verify_names_a_damaged_file_and_repair_redoes_only_that(build, tmp_path
 def test_a_part_that_was_deleted_is_built_again_unasked(build, tmp_path):
     inputs = files.settings(tmp_path)
     whole = build("files", **inputs)
-    max((tmp_path / "out").glob("dataset/rows/*")).unlink()
+    part = max((tmp_path / "out").glob("dataset/rows/*"))
+    lost = pq.read_metadata(part).num_rows
+    part.unlink()
     again = build("files", **inputs)
-    assert again.digest == whole.digest and 0 < again.items.built < 12
+    assert again.digest == whole.digest and again.items.built == lost > 0
 
 
 def test_a_newer_format_is_refused_by_name_even_with_overwrite(build, tmp_path):

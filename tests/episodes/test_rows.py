@@ -14,7 +14,7 @@ from tensormill.episodes.spec.model import Stream
 from tensormill.episodes.streams import jsonl
 from tensormill.episodes.streams.archive_csv import read_native_csv
 from tensormill.episodes.streams.jsonl import read_jsonl
-from tensormill.episodes.streams.samples import in_order
+from tensormill.episodes.streams.readings import in_order
 from tensormill.episodes.streams.timestamps import stamps_of
 
 STREAM = Stream("s", "t", "ns", fields=("v",))

@@ -14,7 +14,7 @@ from fuzz import media_files
 from made.media import recorded, tone
 from tensormill import ItemError, Refused
 from tensormill.media import AudioDecoder
-from tensormill.media.audio import containers, waveform
+from tensormill.media.audio import damage_checks, waveform
 
 
 def floats(signal, rate=16000):
@@ -178,7 +178,7 @@ def test_a_whole_file_is_read_and_any_shorter_piece_of_it_fails(format, max_seco
 
 def test_an_ogg_or_mp3_cut_between_its_pages_or_frames_fails():
     ogg, mp3 = (recorded(tone(seconds=4), format=format) for format in ("OGG", "MP3"))
-    for data in (ogg[: ogg.rindex(b"OggS")], mp3[: list(containers._mp3_frames(mp3))[-5]]):
+    for data in (ogg[: ogg.rindex(b"OggS")], mp3[: list(damage_checks._mp3_frames(mp3))[-5]]):
         with pytest.raises(ItemError, match="truncated"):
             AudioDecoder()(data)
 
@@ -193,7 +193,7 @@ def test_a_wav_that_was_written_to_a_pipe_is_whole():
 def test_an_mp3_whose_header_is_absent_or_wrong_is_read_to_its_end(rate, channels):
     signal = np.append(tone(seconds=1, rate=rate), np.zeros(2 * rate))
     data = recorded(np.tile(signal[:, None], channels), rate, "MP3", bitrate_mode="VARIABLE", compression_level=0.5)
-    headless = data[list(containers._mp3_frames(data))[1] :]
+    headless = data[list(damage_checks._mp3_frames(data))[1] :]
     assert soundfile.info(io.BytesIO(headless)).frames < 2 * rate
     assert 0 <= len(AudioDecoder("raw")(headless)) - 3 * rate < 2500
     assert 0 <= len(AudioDecoder("raw")(data + data)) - 6 * rate < 6000

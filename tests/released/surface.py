@@ -11,20 +11,28 @@ from tensormill.api.registry import BUILT_IN
 from tensormill.cli import COMMANDS, run
 
 RECORD = Path(__file__).with_name("surface.txt")
-MODULES = ["tensormill", *(f"tensormill.{name}" for name in BUILT_IN if name != "files")]
+MODULES = ["tensormill", "tensormill.toolkit", "tensormill.tables"]
+MODULES += [f"tensormill.{name}" for name in BUILT_IN if name != "files"]
 RETURNED = [
     "tensormill.training.dataset.Dataset",
     "tensormill.dataset.status.Summary",
     "tensormill.dataset.manifest.Counts",
     "tensormill.episodes.dataset.Windows",
 ]
+# Users are handed these objects and never make them, and the members named here are for the engine alone.
+# Dataset's members are recorded through RETURNED.
+INTERNAL = re.compile(
+    r"tensormill\.(toolkit\.(StoredDataset|Dataset|Rows|Sample)|tables\.Chunk)\("
+    r"|tensormill\.(toolkit\.(StoredDataset\.sequence|Sample\.described|Dataset\.)|tables\.Table\.style)"
+)
 SUBCOMMANDS = {"build": list(BUILT_IN), "init": ["episodes"], "cluster": ["init", "check"]}
 
 
 def names():
     for module in map(importlib.import_module, MODULES):
         for name in module.__all__:
-            yield from described(f"{module.__name__}.{name}", getattr(module, name))
+            lines = described(f"{module.__name__}.{name}", getattr(module, name))
+            yield from (line for line in lines if not INTERNAL.match(line))
     for path in RETURNED:
         module, _, name = path.rpartition(".")
         yield from members(name, getattr(importlib.import_module(module), name))

@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 
 from needs import ROOT
 from released import surface
@@ -16,3 +18,9 @@ def test_the_manual_describes_every_public_name_and_flag():
     spelled = {word.replace("--no-", "--") for word in words}
     flags = {line for line in surface.flags() if line.split()[-1].replace("--no-", "--") not in spelled}
     assert sorted(names | flags) == []
+
+
+def test_the_toolkit_loads_nothing_heavy_until_a_name_is_used():
+    code = "import sys, tensormill.toolkit, tensormill.tables; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert {"numpy", "pyarrow", "dask", "zarr", "h5py", "PIL"}.isdisjoint(loaded)

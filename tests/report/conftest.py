@@ -16,8 +16,8 @@ def show(browser):
     """Write a dataset's report and open it. The test fails if the page asks for anything or logs anything."""
     context, complaints = browser.new_context(offline=True), []
 
-    def run(out_dir):
-        page, address = context.new_page(), write_report(out_dir).path.as_uri()
+    def run(out_dir, **options):
+        page, address = context.new_page(), write_report(out_dir, **options).path.as_uri()
         page.on("request", lambda request: request.url.startswith((address, "data:")) or complaints.append(request.url))
         page.on("console", lambda message: complaints.append(message.text))
         page.on("pageerror", complaints.append)

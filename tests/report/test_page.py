@@ -4,7 +4,7 @@ import pytest
 import tensormill
 from commands import cli
 from tensormill import Item, ItemError, Pipeline, Refused, Skip
-from tensormill.report import sampling
+from tensormill.drawing import sampling
 from tensormill.report.page import write_report
 
 HTML = '<marquee onstart="console.error(1)">&amp;</style>'
@@ -66,13 +66,60 @@ def test_the_command_warns_of_failures_constants_masking_and_rare_classes(out_di
     }
 
 
-def test_a_large_dataset_is_sampled_from_a_few_of_its_parts(out_dir, monkeypatch):
-    for name, most in {"_MOST_PARTS": 2, "_COLUMN_ROWS": 12, "_ARRAY_ROWS": 5}.items():
+@pytest.fixture
+def small_sample(monkeypatch):
+    for name, most in {"_RANGES": 2, "_RANGE_ROWS": 10, "_COLUMN_ROWS": 12, "_ARRAY_ROWS": 5}.items():
         monkeypatch.setattr(sampling, name, most)
+
+
+def test_a_large_dataset_is_sampled_from_a_few_of_its_parts(out_dir, small_sample):
     sample = sampling.sample_of(tensormill.open_dataset(out_dir))
     assert (len(set(sample.many)), len(set(sample.few) & set(sample.many))) == (12, 5)
     assert sample.many.min() < 85 < sample.many.max()
+    assert set(sample.many) <= {*range(10), *range(160, 170)}
     assert "Of a sample of 12 of the 170 rows. For arrays, 5 of those." in write_report(out_dir).path.read_text()
+
+
+def test_the_sample_is_the_same_wherever_parts_end(build, tmp_path, small_sample):
+    def sampled(name, *counts):
+        for count in counts:  # Each build adds parts of its own.
+            build(pipeline(200, lambda self, item: {"n": item.value}), tmp_path / name, limit=count)
+        sample = sampling.sample_of(tensormill.open_dataset(tmp_path / name))
+        return sample.column("n", sample.many).tolist(), sample.column("n", sample.few).tolist()
+
+    assert sampled("at-once", 200) == sampled("in-steps", 3, 150, 195, 200)
+
+
+def test_a_users_file_draws_the_rows_only_when_the_command_names_it(build, show, tmp_path):
+    (tmp_path / "own.py").write_text(
+        "from tensormill import Item, Pipeline, toolkit\n"
+        "def draw(sample):\n"
+        "    for place in sample.spread(2):\n"
+        "        yield toolkit.card(f'<marquee>{sample.row(place)[\"n\"]}')\n"
+        "class Own(Pipeline):\n"
+        "    drawing = toolkit.Drawing(draw, leave_out=['n'])\n"
+        "    def items(self): return [Item(str(n), n) for n in range(4)]\n"
+        "    def process(self, item): return {'n': item.value}\n"
+    )
+    name = f"{tmp_path}/own.py:Own"
+    build(name)
+    assert show(tmp_path / "out").locator("#samples h3").all_inner_texts() == ["0", "1", "2", "3"]
+    page = show(tmp_path / "out", pipeline=name)
+    assert page.locator("#samples h3").all_inner_texts() == ["<marquee>1", "<marquee>3"]
+    assert page.locator("#distributions").count() == 0
+
+
+@pytest.mark.parametrize("own", ["a sketch", lambda self: 1 / 0])
+def test_a_users_own_attribute_named_drawing_is_left_alone(build, tmp_path, monkeypatch, own):
+    mixin = type("Mixin", (), {"drawing": own})
+    installed = type("Installed", (pipeline(3, lambda self, item: {"n": item.value}), mixin), {})
+    assert installed.drawing is own
+    build(installed)
+    for finder in ("installed_pipeline", "find_pipeline"):
+        monkeypatch.setattr(f"tensormill.report.page.{finder}", lambda name: installed)
+    assert "row 2" in write_report(tmp_path / "out").path.read_text()
+    with pytest.raises(Refused, match="has no drawing"):
+        write_report(tmp_path / "out", pipeline="installed")
 
 
 def test_only_a_report_of_ours_is_replaced_without_overwrite(build, tmp_path):

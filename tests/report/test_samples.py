@@ -9,8 +9,8 @@ import pytest
 import needs
 from made import corpus, episodes, media, positions
 from tensormill.positions import policy_index
-from tensormill.report.samples.positions import legal_moves
-from tensormill.report.samples.simulate import explained_shares
+from tensormill.positions.drawing import legal_moves
+from tensormill.simulate.drawing import explained_shares
 
 HTML = "<marquee>&amp;"
 

@@ -86,7 +86,7 @@ def test_max_engines_starts_no_more_and_each_only_once(simulate, served, tmp_pat
 def test_a_program_that_cannot_start_stops_the_build_with_the_cause(simulate, failed, script, cause):
     model = generator("out", "in", engine=program("sh", "-c", script))(lambda sample: [1, 2])
     with pytest.raises(Unfinished, match=cause):
-        simulate(model, num_samples=1, outage_retries=0, engine_start_timeout=2)
+        simulate(model, num_samples=1, outage_retries=0, engine_start_timeout=2 if "sleep" in script else 600)
     assert not failed()
 
 

@@ -63,6 +63,7 @@ def rows(assorted):
 @pytest.fixture(scope="session")
 def assorted_dir(assorted, client, tmp_path_factory):
     out_dir = tmp_path_factory.mktemp("assorted")
+    tensormill.build(assorted[0], out_dir, client, limit=ITEMS // 2)  # so that there are two parts at least
     tensormill.build(assorted[0], out_dir, client)
     return out_dir
 

@@ -33,7 +33,7 @@ def run(arguments: Sequence[str]) -> int:
     if settings.out.is_dir() or (settings.out.exists() and not settings.overwrite):
         raise Refused(f"{settings.out} exists. Give another --out, or add --overwrite to replace a file.")
     from tensormill.episodes.draft.guesses import draft_spec
-    from tensormill.episodes.draft.reading import survey_store
+    from tensormill.episodes.draft.store_survey import survey_store
     from tensormill.episodes.draft.writing import spec_text
     from tensormill.episodes.spec.loading import parse_spec
 

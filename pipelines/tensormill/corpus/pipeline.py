@@ -24,6 +24,7 @@ from tensormill import (
 )
 from tensormill.corpus import duplicates, export, rows, stats
 from tensormill.corpus.alphabet import load_alphabet
+from tensormill.corpus.drawing import DRAWING
 from tensormill.corpus.encoder import MIN_SHARE, encode_groups
 from tensormill.corpus.inputs.listing import XML, find_inputs, list_records
 from tensormill.corpus.inputs.records import Record
@@ -52,6 +53,7 @@ class Corpus(Pipeline):
     """Text into character planes, with tiers and duplicate scores."""
 
     name = "corpus"
+    drawing = DRAWING
     Settings = CorpusSettings
     settings: CorpusSettings
     batch_size = 2048

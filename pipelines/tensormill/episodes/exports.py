@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from tensormill import Export, ItemExport
 from tensormill.episodes.grid.windows import Windowing, cut_windows, windowing_of
-from tensormill.episodes.layout import STRINGS
 from tensormill.episodes.on_demand import npz_arrays
+from tensormill.episodes.schema import STRINGS
 from tensormill.toolkit import LazyArray, Rows, StoredDataset, Work, arrays_of, compressed_npz, write_hdf5
 
 _HDF5_NAME = "windows.h5"

@@ -27,16 +27,17 @@ from tensormill import (
     setting,
     timed,
 )
+from tensormill.episodes.drawing import DRAWING
 from tensormill.episodes.exports import HDF5, NPZ
 from tensormill.episodes.grid.series import Series, series_of
 from tensormill.episodes.grid.windows import Windowing, centres_s, row_lengths
-from tensormill.episodes.layout import schema_of
 from tensormill.episodes.rejected import Rejected
+from tensormill.episodes.schema import schema_of
 from tensormill.episodes.spec.loading import channel_names, parse_spec
 from tensormill.episodes.spec.model import Spec
 from tensormill.episodes.store import forms, validation
 from tensormill.episodes.store.episode import MAX_UNPACKED_BYTES, open_episode
-from tensormill.episodes.store.listing import DEFAULT_HOST, Found, episodes_for, no_episodes
+from tensormill.episodes.store.listing import DEFAULT_HOST, EpisodeLocation, episodes_for, no_episodes
 from tensormill.tables import plain_path, read_document
 from tensormill.toolkit import TableSettings
 
@@ -59,6 +60,7 @@ class Episodes(Pipeline):
     """Telemetry recordings into labelled windows."""
 
     name = "episodes"
+    drawing = DRAWING
     Settings = EpisodesSettings
     settings: EpisodesSettings
 
@@ -93,9 +95,9 @@ class Episodes(Pipeline):
             if status == validation.ACCEPTED or self.settings.include_degraded:
                 keys = (plain_path(f"{host}/{episode_id}") for host in (host_id, DEFAULT_HOST))
                 path = next((paths[key] for key in keys if key in paths), store / host_id / f"{episode_id}.tar.zst")
-                yield self._item(Found(host_id, episode_id, path), samples)
+                yield self._item(EpisodeLocation(host_id, episode_id, path), samples)
 
-    def _item(self, found: Found, samples: Mapping[str, str] | None) -> Item:
+    def _item(self, found: EpisodeLocation, samples: Mapping[str, str] | None) -> Item:
         """Its path counts from the store, which can so be moved. Of a folder, only the spec's files are inputs."""
         value = (os.fsencode(os.path.relpath(found.path, self.settings.store)), samples)
         return Item(found.key, value, _inputs(found.path, self._spec) if found.path.is_dir() else [found.path])

@@ -34,7 +34,7 @@ _SUFFIXES = {
 }
 
 
-class Manifest:
+class ManifestListing:
     def __init__(self, path: Path, dialect: Dialect, ours: Sequence[str]) -> None:
         self._folder, self._table = path.parent, open_table(path, dialect, expect=["path", "label"])
         self._path = self._table.require("path")
@@ -68,7 +68,7 @@ class Manifest:
                 yield line, Item(f"line {line}", "the path is empty")
 
 
-class Folders:
+class FolderListing:
     """A file's label is the first folder of its path below the inputs, if it has one."""
 
     def __init__(self, inputs: str, kind: str) -> None:

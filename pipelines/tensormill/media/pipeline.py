@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tensormill import Batch, Columns, Field, Item, ItemError, Pipeline, Refused, Stage, timed
-from tensormill.media.listing import Folders, Manifest, columns_of
+from tensormill.media.drawing import DRAWING
+from tensormill.media.listing import FolderListing, ManifestListing, columns_of
 from tensormill.media.settings import MediaSettings
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ class Media(Pipeline):
     """Images and audio, decoded ahead of training."""
 
     name = "media"
+    drawing = DRAWING
     Settings = MediaSettings
     settings: MediaSettings
 
@@ -23,11 +25,11 @@ class Media(Pipeline):
         settings = self.settings
         self._kind = _kind_of(settings)
         self.batch_size = self._kind.batch_size
-        self._listing: Manifest | Folders
+        self._listing: ManifestListing | FolderListing
         if settings.manifest is not None and settings.inputs is None:
-            self._listing = Manifest(settings.manifest, settings.dialect, self._kind.names)
+            self._listing = ManifestListing(settings.manifest, settings.dialect, self._kind.names)
         elif settings.inputs and settings.manifest is None:
-            self._listing = Folders(settings.inputs, settings.kind)
+            self._listing = FolderListing(settings.inputs, settings.kind)
         else:
             raise Refused("give either --manifest, a table with a path column, or --inputs, a folder.")
         self._listed_fields = self._listing.fields

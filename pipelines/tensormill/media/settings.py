@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tensormill import Refused, setting
-from tensormill.media.options import MAX_PIXELS, Features, Resize, Window, flag_of
+from tensormill.media.choices import MAX_PIXELS, Features, Resize, Window, flag_of
 from tensormill.toolkit import TableSettings
 
 _OF_KIND = {

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from tensormill import Batch, Columns, Export, Field, Item, Pipeline, Refused, Stage, timed
+from tensormill.positions.drawing import DRAWING
 from tensormill.positions.export import SAMPLE_IDX, Sizes, usual_export
 from tensormill.positions.heuristics import HEURISTICS, heuristics
 from tensormill.positions.network.choice import choose_network
@@ -30,6 +31,7 @@ class Positions(Pipeline):
     """Chess positions through an lc0 network, with heuristics beside its outputs."""
 
     name = "positions"
+    drawing = DRAWING
     Settings = PositionsSettings
     settings: PositionsSettings
 

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from tensormill.dataset.schema import Field
-from tensormill.report.charts import COLOURS, Bar, bars, colour
-from tensormill.report.markup import Html, card, number, shown, tag
-from tensormill.report.sampling import Sample
+from tensormill.drawing.charts import COLOURS, Bar, bars, colour
+from tensormill.drawing.markup import Html, card, number, shown, tag
+from tensormill.drawing.sampling import Sample
 from tensormill.training.dataset import Dataset
 
 UNLABELLED = "unlabelled"
-_USUAL_LABELS = ("y", "label", "tier")
 _MOST_BARS, _MOST_CATEGORIES, _MOST_COLUMNS = 16, 24, 6
 
 
@@ -26,14 +25,6 @@ class Balance:
     extent: str
 
 
-def label_column(dataset: Dataset) -> str | None:
-    for name in (dataset.info.get("label"), *_USUAL_LABELS):
-        field = dataset.schema.get(name) if isinstance(name, str) else None
-        if field and not field.is_array and field.dtype.startswith(("bool", "int", "uint", "string")):
-            return name
-    return None
-
-
 def class_name(dataset: Dataset, value: Any) -> str | None:
     """Where the pipeline names its `classes`, an integer label is an index into them. None for no label."""
     names = dataset.info.get("classes")
@@ -43,7 +34,7 @@ def class_name(dataset: Dataset, value: Any) -> str | None:
 
 
 def label_balance(sample: Sample) -> Balance | None:
-    column = label_column(sample.dataset)
+    column = sample.label
     if column is None:
         return None
     values = Counter(sample.column(column, sample.many).tolist())

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tensormill.dataset.manifest import Manifest
+from tensormill.drawing.markup import counted, listed, percent
 from tensormill.report.classes import Balance
 from tensormill.report.distributions import Measured
-from tensormill.report.markup import counted, listed, percent
 
 _HEAVY_MASKING = 0.2
 _RARE = 0.1  # of the share that each class would have if all were equally common

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tensormill.report.charts import histogram, histogram_of
-from tensormill.report.markup import Html, card, clipped, number, percent, tag
-from tensormill.report.sampling import Sample
+from tensormill.drawing.charts import histogram, histogram_of
+from tensormill.drawing.markup import Html, card, clipped, number, percent, tag
+from tensormill.drawing.sampling import Sample
 from tensormill.training.channels import Layout, by_channel, layout_of
 from tensormill.training.statistics import Statistics, batch_statistics
 

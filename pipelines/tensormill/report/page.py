@@ -1,5 +1,6 @@
 """Put the page together, and write it beside the dataset."""
 
+import inspect
 import os
 from dataclasses import dataclass
 from importlib import resources
@@ -7,17 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from tensormill.api.opening import open_dataset
+from tensormill.api.registry import find_pipeline, installed_pipeline
+from tensormill.core.contract.pipeline import Drawing
 from tensormill.dataset.export_records import REPORT
 from tensormill.dataset.manifest import Manifest
+from tensormill.drawing.markup import Html, tag
+from tensormill.drawing.sampling import sample_of
 from tensormill.errors import Refused
-from tensormill.report import provenance
+from tensormill.report import plain_rows, provenance
 from tensormill.report.classes import class_cards, label_balance
 from tensormill.report.concerns import concerns
 from tensormill.report.distributions import distribution_cards, measure
-from tensormill.report.markup import Html, tag
 from tensormill.report.rejects import reject_cards
-from tensormill.report.samples import drawing_for
-from tensormill.report.sampling import sample_of
 from tensormill.store import disk
 from tensormill.training.dataset import Dataset
 
@@ -34,12 +36,13 @@ class Report:
     warnings: list[str]
 
 
-def write_report(out_dir: Path, *, overwrite: bool = False) -> Report:
+def write_report(out_dir: Path, *, overwrite: bool = False, pipeline: str | None = None) -> Report:
+    """Write the report of a dataset, with the drawing of the named pipeline, or else of the one that built it."""
     dataset, path = open_dataset(out_dir), out_dir / REPORT
     if os.path.lexists(path) and not overwrite and not _is_ours(path):
         raise Refused(f"{path} exists, and tensormill did not make it. Move it, or add --overwrite to replace it.")
-    drawing = drawing_for(dataset.stored.manifest.pipeline)
-    sample = sample_of(dataset, drawing.BOOKKEEPING)
+    drawing = _drawing(dataset.stored.manifest, pipeline)
+    sample = sample_of(dataset, drawing.leave_out)
     label = label_balance(sample) if len(dataset) else None
     fields = measure(sample, without=[label.column] if label else []) if len(dataset) else []
     warnings = concerns(dataset.stored.manifest, fields, label)
@@ -54,6 +57,20 @@ def write_report(out_dir: Path, *, overwrite: bool = False) -> Report:
     page = _page(dataset, warnings, {title: content for title, content in sections.items() if content})
     disk.write(path, [_OPENING, page.encode(), b"\n"])
     return Report(path, len(dataset), len(sample.many), warnings)
+
+
+def _drawing(manifest: Manifest, named: str | None) -> Drawing:
+    """A user's file is run only if the command names it. A manifest can only lead to an installed pipeline."""
+    pipeline = find_pipeline(named) if named else installed_pipeline(manifest.pipeline)
+    drawing = inspect.getattr_static(pipeline, "drawing", None)
+    if isinstance(drawing, Drawing):
+        return drawing
+    if named:
+        raise Refused(
+            f"--pipeline {named} has no drawing. Set drawing = tensormill.toolkit.Drawing(function) in its class, "
+            "or leave --pipeline out."
+        )
+    return Drawing(plain_rows.draw)
 
 
 def _is_ours(path: Path) -> bool:

@@ -1,8 +1,8 @@
 """What the manifest says: the counts, the schema, what was built from what, and the time that it took."""
 
 from tensormill.dataset.manifest import Manifest
-from tensormill.report.charts import Bar, bars
-from tensormill.report.markup import Html, card, number, pairs, shown, table, tag
+from tensormill.drawing.charts import Bar, bars
+from tensormill.drawing.markup import Html, card, number, pairs, shown, table, tag
 from tensormill.text import in_bytes, in_time
 from tensormill.training.dataset import Dataset
 

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 from tensormill.dataset.ledger import BUILT, FAILED, SKIPPED
 from tensormill.dataset.stored import StoredDataset
-from tensormill.report.markup import Html, card, clipped, number, table, tag
+from tensormill.drawing.markup import Html, card, clipped, number, table, tag
 
 _MOST_REASONS, _EXAMPLES, _MOST_LEDGERS = 12, 3, 1000
 _PARTICULARS = re.compile(r"""'[^']*'|"[^"]*"|(?<!\S)\S*[/\\]\S*|\d+""")

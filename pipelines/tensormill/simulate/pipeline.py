@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tensormill import Batch, Columns, Combiner, Field, Item, ItemError, Pipeline, Stage, timed
+from tensormill.simulate.drawing import DRAWING
 from tensormill.simulate.engines.contract import Runner, StartOptions
 from tensormill.simulate.parameters import DRAW_COLUMN, SAMPLE_COLUMN
 from tensormill.simulate.plan import Plan, make_plan
@@ -32,6 +33,7 @@ class Simulate(Pipeline):
     """
 
     name = "simulate"
+    drawing = DRAWING
     Settings = SimulateSettings
     settings: SimulateSettings
     _plan: Plan

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from tensormill.dataset.rows import Rows
     from tensormill.dataset.schema import Schema
     from tensormill.dataset.stored import StoredDataset
+    from tensormill.drawing.sampling import Sample
     from tensormill.export.contract import Export, ItemExport, Work
     from tensormill.training.dataset import Dataset
 
@@ -113,6 +114,18 @@ class Batch:
 
 
 @dataclass(frozen=True)
+class Drawing:
+    """How the report shows a pipeline's rows. Assign one to `drawing` in the pipeline's class.
+
+    `draw` gets a sample of a dataset that has rows, and yields the markup of the report's Samples section. The fields
+    in `leave_out` get no class balance or distribution, for example because they only number the rows.
+    """
+
+    draw: Callable[["Sample"], Iterable[str]]
+    leave_out: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
 class NoSettings:
     pass
 
@@ -136,6 +149,11 @@ class Pipeline:
 
     most_workers: int | None = None
     """If set, its tasks go to no more workers than this, as when each takes a licence seat."""
+
+    drawing: ClassVar[Any]
+    """A `Drawing` for the report. It has no default and any other value is ignored, so that a subclass or a mixin
+    may use this name for something of its own.
+    """
 
     settings: Any = NoSettings()
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tensormill.episodes.grid.windows import UNLABELLED
 from tensormill.episodes.rejected import Rejected
-from tensormill.episodes.streams.samples import Readings
+from tensormill.episodes.streams.readings import Readings
 from tensormill.toolkit import nearest
 
 _NO_LABEL = ("", "nan", "na", "n/a", "#n/a", "null", "-")

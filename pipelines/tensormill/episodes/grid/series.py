@@ -15,7 +15,7 @@ from tensormill.episodes.rejected import Rejected
 from tensormill.episodes.spec.model import Spec
 from tensormill.episodes.store.episode import Episode
 from tensormill.episodes.streams.reading import read_stream
-from tensormill.episodes.streams.samples import Readings
+from tensormill.episodes.streams.readings import Readings
 
 
 @dataclass(frozen=True)

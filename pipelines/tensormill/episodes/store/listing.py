@@ -14,7 +14,7 @@ DEFAULT_HOST = "default"
 """Of episodes that lie in the store itself."""
 
 
-class Found(NamedTuple):
+class EpisodeLocation(NamedTuple):
     host_id: str
     episode_id: str
     path: Path
@@ -25,19 +25,19 @@ class Found(NamedTuple):
         return f"{self.host_id}/{self.episode_id}"
 
 
-def episodes_for(store: Path, spec: Spec) -> list[Found]:
+def episodes_for(store: Path, spec: Spec) -> list[EpisodeLocation]:
     """Lone tables are not episodes where the spec needs several files and the store has episodes of that kind."""
     found = find_episodes(store, [table.file for table in spec.tables if table.file])
     if sum(table.required for table in spec.tables) > 1:
         found = [one for one in found if not one.is_table] or found
-    seen: dict[str, Found] = {}
+    seen: dict[str, EpisodeLocation] = {}
     for one in found:
         if (other := seen.setdefault(one.key, one)) is not one:
             raise Refused(f'{other.path} and {one.path} are both the episode "{one.key}". Move or rename one of them.')
     return found
 
 
-def find_episodes(store: Path, files: Collection[str]) -> list[Found]:
+def find_episodes(store: Path, files: Collection[str]) -> list[EpisodeLocation]:
     """Archives, lone tables, and folders that hold meta.json or one of these `files`; by host, then by id.
 
     The folders above an episode name its host, joined with "-" where there are several.
@@ -62,7 +62,7 @@ def is_component(name: str) -> bool:
     return name not in ("", ".", "..") and not any(character in name for character in "/\\\0")
 
 
-def _walk(folder: Path, hosts: tuple[str, ...], marks: set[str], above: set[Path]) -> Iterator[Found]:
+def _walk(folder: Path, hosts: tuple[str, ...], marks: set[str], above: set[Path]) -> Iterator[EpisodeLocation]:
     for entry in _entries(folder):
         path = Path(entry.path)
         if not entry.is_dir():
@@ -96,6 +96,6 @@ def _entries(folder: Path) -> list[os.DirEntry[str]]:
         raise Refused(f"{folder}: {error.strerror}. The store must be a folder that can be listed.") from None
 
 
-def _found(path: Path, hosts: tuple[str, ...], *, is_folder: bool) -> Found:
+def _found(path: Path, hosts: tuple[str, ...], *, is_folder: bool) -> EpisodeLocation:
     host_id, episode_id = "-".join(hosts) or DEFAULT_HOST, path.name if is_folder else forms.stem_of(path.name)
-    return Found(printable(host_id), printable(episode_id), path, not is_folder and forms.is_table(path.name))
+    return EpisodeLocation(printable(host_id), printable(episode_id), path, not is_folder and forms.is_table(path.name))

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tensormill import Export, Refused
-from tensormill.episodes.layout import STRINGS
 from tensormill.episodes.rejected import UNREADABLE
+from tensormill.episodes.schema import STRINGS
 from tensormill.episodes.store.episode import SAMPLE_STRINGS
 from tensormill.episodes.store.listing import is_component
 from tensormill.tables import Dialect, open_table
@@ -26,7 +26,7 @@ _SCHEMA = pa.schema([*((name, pa.string()) for name in (*STRINGS, "status")), ("
 _GROUP_ROWS, _NAMES_SHOWN = 65_536, 12
 
 
-class Listed(NamedTuple):
+class ValidationRow(NamedTuple):
     """`samples` are profile, sample_name and sample_kind, with "" for null."""
 
     host_id: str
@@ -35,7 +35,7 @@ class Listed(NamedTuple):
     samples: dict[str, str]
 
 
-def read_validation(path: Path, dialect: Dialect) -> list[Listed]:
+def read_validation(path: Path, dialect: Dialect) -> list[ValidationRow]:
     """The accepted and degraded rows, by host and then by id, as a scan of the store would find them."""
     table = open_table(path, dialect, expect=[*STRINGS, "status", "reasons"])
     needed = [table.require(name) for name in ("host_id", "episode_id", "status")]
@@ -46,7 +46,9 @@ def read_validation(path: Path, dialect: Dialect) -> list[Listed]:
             raise Refused(f"{path}, line {line}: {problem}. Mend or remove that line.")
         cells = [chunk.text(name).fill_null("").to_pylist() if name else [""] * len(chunk) for name in columns]
         for line, host_id, episode_id, status, *samples in zip(chunk.lines.tolist(), *cells, strict=True):
-            row = Listed(host_id, episode_id, status.strip().lower(), dict(zip(SAMPLE_STRINGS, samples, strict=True)))
+            row = ValidationRow(
+                host_id, episode_id, status.strip().lower(), dict(zip(SAMPLE_STRINGS, samples, strict=True))
+            )
             _check(row, f"{path}, {'row' if table.content.typed else 'line'} {line}")
             if (first := lines.setdefault((host_id, episode_id), line)) != line:
                 raise Refused(f'{path}: "{host_id}/{episode_id}" is listed twice, at {first} and {line}. Remove one.')
@@ -54,7 +56,7 @@ def read_validation(path: Path, dialect: Dialect) -> list[Listed]:
     return sorted((row for row in listed if row.status != REJECTED), key=lambda row: row[:2])
 
 
-def _check(row: Listed, place: str) -> None:
+def _check(row: ValidationRow, place: str) -> None:
     if row.status not in STATUSES:
         raise Refused(f'{place}: status cannot be "{row.status}"; {nearest(row.status, STATUSES)}')
     for name, value in (("host_id", row.host_id), ("episode_id", row.episode_id)):

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tensormill.episodes.spec.model import Stream
 from tensormill.episodes.streams.jsonl import is_utf8, line_blocks
-from tensormill.episodes.streams.samples import Readings, bad_rows, joined, mask_of, no_readings
+from tensormill.episodes.streams.readings import Readings, bad_rows, joined, mask_of, no_readings
 from tensormill.episodes.streams.timestamps import stamps_of
 from tensormill.tables import limits
 from tensormill.toolkit import nearest

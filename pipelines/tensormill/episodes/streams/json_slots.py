@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tensormill.episodes.spec.model import Stream
 from tensormill.episodes.streams.json_pattern import Block, Pattern, Places, locate
 from tensormill.episodes.streams.json_values import at_path
-from tensormill.episodes.streams.samples import Readings, mask_of
+from tensormill.episodes.streams.readings import Readings, mask_of
 from tensormill.episodes.streams.timestamps import Stamps, stamps_of, stamps_of_counts
 
 Flags = NDArray[np.bool_]

@@ -12,7 +12,7 @@ from tensormill.episodes.spec.model import Stream
 from tensormill.episodes.streams.json_pattern import Block, Places, learn_pattern
 from tensormill.episodes.streams.json_slots import read_matching
 from tensormill.episodes.streams.json_values import as_labels, as_numbers, as_stamp_text, at_path
-from tensormill.episodes.streams.samples import Readings, bad_rows, joined
+from tensormill.episodes.streams.readings import Readings, bad_rows, joined
 from tensormill.episodes.streams.timestamps import stamps_of
 
 _BLOCK_BYTES = 2 << 20

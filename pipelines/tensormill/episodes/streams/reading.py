@@ -13,7 +13,7 @@ from tensormill.episodes.store.archives import check_parquet_size
 from tensormill.episodes.store.episode import Episode
 from tensormill.episodes.streams.archive_csv import read_native_csv
 from tensormill.episodes.streams.jsonl import is_utf8, read_jsonl
-from tensormill.episodes.streams.samples import Readings, in_order, no_readings
+from tensormill.episodes.streams.readings import Readings, in_order, no_readings
 from tensormill.tables import Ambiguous
 
 

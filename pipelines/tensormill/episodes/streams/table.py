@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from tensormill.episodes.spec.model import Stream
 from tensormill.episodes.streams.json_values import as_labels, as_numbers, at_path
-from tensormill.episodes.streams.samples import Readings, bad_rows, joined, no_readings
+from tensormill.episodes.streams.readings import Readings, bad_rows, joined, no_readings
 from tensormill.episodes.streams.timestamps import stamps_of
 from tensormill.tables import Cells, Chunk, Table, open_table, plain_numbers
 from tensormill.toolkit import nearest

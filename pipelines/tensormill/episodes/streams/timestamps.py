@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tensormill.episodes.streams.samples import mask_of
+from tensormill.episodes.streams.readings import mask_of
 from tensormill.tables import parse_stamps
 
 Stamps: TypeAlias = tuple[NDArray[np.int64], NDArray[np.bool_]]

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensormill import ItemError, Refused
-from tensormill.media.audio.features import Analysis, features_of, normalized
+from tensormill.media.audio.features import SpectrumSettings, features_of, normalized
 from tensormill.media.audio.waveform import HIGHEST_RATE, LOWEST_RATE, MAX_VALUES, open_sound, read_signal, require_size
-from tensormill.media.options import Features, Window, require_number, require_one_of
+from tensormill.media.choices import Features, Window, require_number, require_one_of
 from tensormill.media.sources import Source
 
 _USUAL_RATE = 16_000
@@ -107,7 +107,7 @@ def shape_at(decoder: AudioDecoder, rate: int | None) -> tuple[int | None, int]:
     return _frames(decoder, analysis), analysis.values
 
 
-def _frames(decoder: AudioDecoder, analysis: Analysis) -> int | None:
+def _frames(decoder: AudioDecoder, analysis: SpectrumSettings) -> int | None:
     """A shift is a whole number of samples, so rates differ by a few frames in `max_seconds`. Where that is
     all they differ in, they get the frames of 16 kHz.
     """
@@ -117,16 +117,16 @@ def _frames(decoder: AudioDecoder, analysis: Analysis) -> int | None:
     return counted.frames(round(decoder.max_seconds * counted.rate))
 
 
-def _analysis(decoder: AudioDecoder, rate: int) -> Analysis:
+def _analysis(decoder: AudioDecoder, rate: int) -> SpectrumSettings:
     kaldi = decoder.features == "fbank"
     width = int(rate * (decoder.window_seconds or (0.025 if kaldi else 0.04)))
     shift = max(1, int(rate * (decoder.shift_seconds or (0.01 if kaldi else 0.02))))
     fft_size = decoder.fft_size or (1 << (width - 1).bit_length() if kaldi else width)
     window = decoder.window or ("povey" if kaldi else "hamming")
-    return Analysis(decoder.features, rate, width, shift, fft_size, window, decoder.bands)
+    return SpectrumSettings(decoder.features, rate, width, shift, fft_size, window, decoder.bands)
 
 
-def _problem_of(analysis: Analysis) -> str | None:
+def _problem_of(analysis: SpectrumSettings) -> str | None:
     if analysis.features == "raw" or (max(2, analysis.shift) <= analysis.width <= analysis.fft_size):
         return None
     return (

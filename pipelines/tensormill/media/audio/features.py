@@ -10,7 +10,7 @@ import scipy.fft
 import scipy.sparse
 from numpy.typing import NDArray
 
-from tensormill.media.options import Features, Window
+from tensormill.media.choices import Features, Window
 
 Floats = NDArray[np.floating[Any]]
 
@@ -21,7 +21,7 @@ _BLOCK_VALUES = 1 << 16
 
 
 @dataclass(frozen=True)
-class Analysis:
+class SpectrumSettings:
     """`width`, `shift` and `fft_size` are in samples."""
 
     features: Features
@@ -50,7 +50,7 @@ class Analysis:
         return frames if self.features == "raw" else (frames - 1) * self.shift + self.width
 
 
-def features_of(signal: Floats, analysis: Analysis) -> NDArray[np.float32]:
+def features_of(signal: Floats, analysis: SpectrumSettings) -> NDArray[np.float32]:
     """The signal must be long enough for one frame."""
     if analysis.features == "raw":
         return np.array(signal, np.float32)[:, None]
@@ -66,12 +66,12 @@ def normalized(features: NDArray[np.float32]) -> NDArray[np.float32]:
     return np.asarray((features - features.mean(axis=0, dtype=np.float64)) / (deviation + 1e-10), np.float32)
 
 
-def _blocks(frames: int, analysis: Analysis) -> Iterator[tuple[int, int]]:
+def _blocks(frames: int, analysis: SpectrumSettings) -> Iterator[tuple[int, int]]:
     step = max(1, _BLOCK_VALUES // analysis.fft_size)
     return ((start, min(start + step, frames)) for start in range(0, frames, step))
 
 
-def _kaldi(signal: Floats, start: int, stop: int, analysis: Analysis) -> Floats:
+def _kaldi(signal: Floats, start: int, stop: int, analysis: SpectrumSettings) -> Floats:
     """Kaldi centres each frame and then pre-emphasises it. Both are linear, so here the signal is pre-emphasised
     once, not in each overlapping frame, and what would have been left of the frame's mean is taken off after.
 
@@ -89,7 +89,7 @@ def _kaldi(signal: Floats, start: int, stop: int, analysis: Analysis) -> Floats:
     return logs
 
 
-def _ludwig(signal: Floats, start: int, stop: int, analysis: Analysis) -> Floats:
+def _ludwig(signal: Floats, start: int, stop: int, analysis: SpectrumSettings) -> Floats:
     before = min(1, start)
     real = _emphasised(signal[start * analysis.shift - before : analysis.samples(stop)].astype(np.float64))[before:]
     padding = analysis.samples(stop - start) - len(real)
@@ -114,13 +114,13 @@ def _emphasised(signal: Floats) -> Floats:
     return emphasised
 
 
-def _framed(signal: Floats, analysis: Analysis) -> Floats:
+def _framed(signal: Floats, analysis: SpectrumSettings) -> Floats:
     """[frames, width], as a view of a contiguous signal."""
     count, step = 1 + (len(signal) - analysis.width) // analysis.shift, signal.itemsize
     return np.ndarray((count, analysis.width), signal.dtype, signal, 0, (analysis.shift * step, step))
 
 
-def _banded(spectra: Any, analysis: Analysis) -> Floats:
+def _banded(spectra: Any, analysis: SpectrumSettings) -> Floats:
     """The power in each band. It overwrites `spectra`.
 
     A sparse product needs no BLAS, whose threads would compete with the caller's.
@@ -138,20 +138,20 @@ def _window(name: Window, width: int) -> Floats:
 
 
 @lru_cache(maxsize=16)
-def _kaldi_window(analysis: Analysis) -> Floats:
+def _kaldi_window(analysis: SpectrumSettings) -> Floats:
     """As long as the FFT. It also scales samples to the range of int16."""
     window = 32768 * _window(analysis.window, analysis.width)
     return np.pad(window, (0, analysis.fft_size - analysis.width))
 
 
 @lru_cache(maxsize=16)
-def _filters(analysis: Analysis) -> Any:
+def _filters(analysis: SpectrumSettings) -> Any:
     """Sparse [bands, bins]."""
     kaldi = analysis.features == "fbank"
     return scipy.sparse.csr_array(_kaldi_filters(analysis) if kaldi else _ludwig_filters(analysis))
 
 
-def _kaldi_filters(analysis: Analysis) -> Floats:
+def _kaldi_filters(analysis: SpectrumSettings) -> Floats:
     """Triangles in mel. The last ends at the Nyquist bin, which so has no weight."""
 
     def mel(hz: Any) -> Any:
@@ -163,7 +163,7 @@ def _kaldi_filters(analysis: Analysis) -> Floats:
     return np.where(weights > 1e-9, weights, 0)
 
 
-def _ludwig_filters(analysis: Analysis) -> Floats:
+def _ludwig_filters(analysis: SpectrumSettings) -> Floats:
     """Triangles in bin number, between edges that are snapped to bins."""
     mels = np.linspace(0, 2595 * np.log10(1 + analysis.rate / 2 / 700), analysis.bands + 2)
     edges = np.floor((analysis.fft_size + 1) * 700 * (10 ** (mels / 2595) - 1) / analysis.rate)[:, None]

@@ -11,7 +11,7 @@ import soundfile
 from numpy.typing import NDArray
 
 from tensormill import ItemError
-from tensormill.media.audio.containers import chunks_of, truncated, whole_file
+from tensormill.media.audio.damage_checks import chunks_of, truncated, whole_file
 from tensormill.media.sources import Source, open_source
 
 Signal = NDArray[np.float32]

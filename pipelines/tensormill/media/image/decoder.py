@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError
 
 from tensormill import ItemError, Refused
+from tensormill.media.choices import MAX_PIXELS, Resize, require_number, require_one_of
 from tensormill.media.image.colours import mend_transparency, with_channels
-from tensormill.media.options import MAX_PIXELS, Resize, require_number, require_one_of
 from tensormill.media.sources import Source, open_source
 
 Pixels = NDArray[np.uint8]

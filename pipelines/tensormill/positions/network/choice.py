@@ -7,14 +7,13 @@ from typing import Any, get_args
 
 from google.protobuf.message import DecodeError
 
-from tensormill.errors import Refused, nearest
+from tensormill import Refused
 from tensormill.positions.network.protobuf import Lc0Weights
 from tensormill.positions.paths import readable_file
 from tensormill.positions.planes import InputFormat
 from tensormill.positions.settings import PositionsSettings
-from tensormill.tables.documents import read_document
-from tensormill.tables.names import local_path
-from tensormill.tables.streams import read_blocks
+from tensormill.tables import local_path, read_blocks, read_document
+from tensormill.toolkit import nearest
 
 _KEYS = ("onnx_path", "weights_path", "tensors_to_expose")
 _MAGIC = 0x1C0

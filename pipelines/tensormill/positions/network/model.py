@@ -6,9 +6,9 @@ from pathlib import Path
 import xxhash
 from google.protobuf.message import DecodeError
 
-from tensormill.core.changes.input_files import content_of
-from tensormill.errors import Refused
+from tensormill import Refused
 from tensormill.positions.network.protobuf import OnnxModel
+from tensormill.toolkit import content_of
 
 
 class Model:

@@ -4,9 +4,10 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 
-from tensormill.errors import Refused, nearest
+from tensormill import Refused
 from tensormill.positions.network.model import Model
 from tensormill.positions.network.tensors import Tensor, measure
+from tensormill.toolkit import nearest
 
 # For each head: lc0's name for it, words that another name may have, and its size for one position.
 _HEADS = {

@@ -10,7 +10,8 @@ from typing import Any
 
 import xxhash
 
-from tensormill.errors import Refused, nearest
+from tensormill import Refused
+from tensormill.toolkit import nearest
 
 AUTO, CPU = "auto", "CPUExecutionProvider"
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from tensormill.errors import Outage
+from tensormill import Outage
 from tensormill.positions.network.choice import Choice
 from tensormill.positions.network.model import Model
 from tensormill.positions.network.outputs import find_heads, name_probes, refuse_unknown_probes

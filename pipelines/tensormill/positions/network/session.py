@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tensormill.errors import Outage, Refused
+from tensormill import Outage, Refused
 from tensormill.positions.network.model import Model
 from tensormill.positions.network.providers import AUTO, CPU, choose_provider, take_seat
 

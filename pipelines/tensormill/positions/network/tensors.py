@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tensormill.errors import Refused
+from tensormill import Refused
 from tensormill.positions.network.model import Model
 from tensormill.positions.network.session import Session
 from tensormill.positions.planes import input_planes

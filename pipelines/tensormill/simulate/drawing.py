@@ -6,30 +6,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tensormill.report.charts import dots
-from tensormill.report.markup import Html, card, clipped, number, table, tag
-from tensormill.report.sampling import Sample, spread
+from tensormill import toolkit
 from tensormill.simulate.parameters import DRAW_COLUMN, SAMPLE_COLUMN
-
-BOOKKEEPING = (SAMPLE_COLUMN, DRAW_COLUMN)
+from tensormill.toolkit import Drawing, card, dots, number, shown, table, tag
 
 _PLOTS, _DOTS, _ROWS, _BINS = 12, 800, 4, 12
 
 
-def draw(sample: Sample) -> Iterator[Html]:
+def _draw(sample: "toolkit.Sample") -> Iterator[str]:
     datasets, given = sample.dataset.info["datasets"], sample.dataset.info["inputs"]
     inputs = [name for dataset in datasets if dataset in given for name in datasets[dataset]]
     outputs = [name for dataset in datasets if dataset not in given for name in datasets[dataset]]
     batch = sample.read([SAMPLE_COLUMN, *inputs, *outputs], sample.few)
     if inputs and outputs:
         shares = explained_shares([batch[name] for name in inputs], [batch[name] for name in outputs])
-        plots = []
+        plots, dotted = [], sample.few.searchsorted(sample.spread(_DOTS))
         for place in np.sort(np.argsort(-shares.max(0), kind="stable")[:_PLOTS]):
             across, up = inputs[shares[:, place].argmax()], outputs[place]
-            plots.append(_plot(across, batch[across], up, batch[up]))
+            plots.append(_plot(across, batch[across][dotted], up, batch[up][dotted]))
         yield tag("p", "Outputs against the one input that explains the most of each.", cls="note")
         yield tag("div", plots, cls="grid plots")
-    places = spread(np.arange(len(sample.few)), _ROWS)
+    places = sample.few.searchsorted(sample.spread(_ROWS))
     rows = (
         [f"sample {batch[SAMPLE_COLUMN][at]:,}", *(number(batch[name][at]) for name in inputs + outputs)]
         for at in places
@@ -53,14 +50,15 @@ def explained_shares(inputs: Sequence[NDArray[Any]], outputs: Sequence[NDArray[A
     return shares
 
 
-def _plot(across: str, xs: NDArray[Any], up: str, ys: NDArray[Any]) -> Html:
-    places = spread(np.arange(len(xs)), _DOTS)
-    xs, ys = xs[places], ys[places]
-    ends = tag("span", number(xs.min())), tag("b", clipped(across), cls="name"), tag("span", number(xs.max()))
+def _plot(across: str, xs: NDArray[Any], up: str, ys: NDArray[Any]) -> str:
+    ends = tag("span", number(xs.min())), tag("b", shown(across), cls="name"), tag("span", number(xs.max()))
     return card(
-        tag("span", clipped(up), cls="name"),
+        tag("span", shown(up), cls="name"),
         dots(xs, ys),
         tag("div", ends, cls="axis"),
         note=f"{number(ys.min())} to {number(ys.max())}",
         cls="small",
     )
+
+
+DRAWING = Drawing(_draw, leave_out=(SAMPLE_COLUMN, DRAW_COLUMN))

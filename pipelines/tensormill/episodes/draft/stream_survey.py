@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tensormill.episodes.draft.clock import guess_clock
+from tensormill.episodes.draft.time_column import guess_clock
 from tensormill.episodes.grid.labels import meaning_of
 from tensormill.episodes.grid.windows import NS_PER_S
 from tensormill.episodes.spec.model import Stream

@@ -1,4 +1,4 @@
-"""The rows that a report looks at. Their number, and that of the parts they lie in, does not grow with the dataset."""
+"""The rows that a report looks at. Their number does not grow with the dataset, and they do not depend on its parts."""
 
 import copy
 from collections import Counter
@@ -13,7 +13,8 @@ from tensormill.training.dataset import Dataset
 from tensormill.training.gather import rows_within
 from tensormill.training.mapped_arrays import Indices
 
-_LEAST_PARTS, _MOST_PARTS, _PARQUET_BYTES = 8, 64, 256 << 20
+_USUAL_LABELS = ("y", "label", "tier")
+_RANGES, _RANGE_ROWS, _RANGE_BYTES = 32, 8192, 64 << 20
 _COLUMN_ROWS, _ARRAY_ROWS, _BYTES = 50_000, 4000, 32 << 20
 
 
@@ -25,6 +26,15 @@ class Sample:
     many: Indices
     few: Indices
     described: Schema  # the fields that are summed up
+
+    @property
+    def label(self) -> str | None:
+        """The name of the column that holds the rows' labels, if there is one."""
+        for name in (self.dataset.info.get("label"), *_USUAL_LABELS):
+            field = self.dataset.schema.get(name) if isinstance(name, str) else None
+            if field and not field.is_array and field.dtype.startswith(("bool", "int", "uint", "string")):
+                return name
+        return None
 
     def read(self, names: Sequence[str], rows: Indices) -> dict[str, Any]:
         """A batch of ascending rows. Each part is read by a copy, which forgets the rest of what it decoded."""
@@ -39,6 +49,11 @@ class Sample:
     def row(self, number: int) -> dict[str, Any]:
         """With the key of its item."""
         return copy.copy(self.dataset.pick([*self.dataset.schema, ITEM_COLUMN]))[number]
+
+    def spread(self, most: int) -> Indices:
+        """At most this many of `few`, evenly spaced."""
+        count = len(self.few)
+        return self.few if count <= most else self.few[(np.arange(most) * 2 + 1) * count // (2 * most)]
 
     def varied(self, column: str | None, most: int) -> list[int]:
         """Some of `few`: one row for each value of the column, then a second one for each, and so on."""
@@ -56,34 +71,30 @@ class Sample:
 
 
 def sample_of(dataset: Dataset, left_out: Container[str] = ()) -> Sample:
-    """The same rows each time, from parts that are spread evenly over the dataset."""
-    rng, edges = np.random.default_rng(0), _edges(dataset)
-    picked = spread(np.arange(len(edges) - 1), _most_parts(dataset))
-    sizes = np.diff(edges)[picked]
-    ends = np.cumsum(sizes)
+    """Pick rows at random, but the same ones each time, wherever the dataset's parts end."""
+    rng, candidates = np.random.default_rng(0), _candidates(dataset)
     numbers = {name: field for name, field in dataset.schema.items() if not field.is_array and field.dtype != "string"}
-    places = _some(rng, int(sizes.sum()), min(_COLUMN_ROWS, rows_within(_BYTES, dataset.stored, numbers)))
-    many = places + (edges[picked + 1] - ends)[ends.searchsorted(places, "right")]
+    many = candidates[_some(rng, len(candidates), min(_COLUMN_ROWS, rows_within(_BYTES, dataset.stored, numbers)))]
     few = many[_some(rng, len(many), min(_ARRAY_ROWS, rows_within(_BYTES, dataset.stored, dataset.schema)))]
     return Sample(dataset, many, few, {name: field for name, field in dataset.schema.items() if name not in left_out})
 
 
-def spread(rows: Indices, most: int) -> Indices:
-    """At most this many, evenly spaced."""
-    return rows if len(rows) <= most else rows[(np.arange(most) * 2 + 1) * len(rows) // (2 * most)]
+def _candidates(dataset: Dataset) -> Indices:
+    """The rows to pick from: all of a small dataset, or else evenly spaced ranges of consecutive rows.
+
+    A part's columns can only be decoded whole. Consecutive rows share parts, so the cost does not grow with the data.
+    """
+    length = min(_RANGE_ROWS, rows_within(_RANGE_BYTES, dataset.stored, dataset.schema))
+    if len(dataset) <= _RANGES * length:
+        return np.arange(len(dataset))
+    starts = np.arange(_RANGES) * (len(dataset) - length) // (_RANGES - 1)
+    return (starts[:, None] + np.arange(length)).ravel()
 
 
 def _edges(dataset: Dataset) -> Indices:
     """Where each part starts, and the last one ends. Only roughly so, if rows are not read as they are stored."""
     stored = dataset.stored
     return np.round(stored.main.starts * (len(dataset) / max(1, len(stored)))).astype(np.int64)
-
-
-def _most_parts(dataset: Dataset) -> int:
-    """A part's columns can only be decoded whole, so fewer parts are read where those are large."""
-    parts = dataset.stored.main.parts
-    nbytes = sum(file.size for part in parts for path, file in part.files.items() if path.startswith("rows/"))
-    return min(_MOST_PARTS, max(_LEAST_PARTS, _PARQUET_BYTES * len(parts) // max(1, nbytes)))
 
 
 def _some(rng: np.random.Generator, count: int, most: int) -> Indices:

@@ -8,16 +8,13 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from tensormill import toolkit
 from tensormill.positions.boards import SQUARE_NAMES
 from tensormill.positions.fen import valid_boards
 from tensormill.positions.moves import Board, IllegalMove
 from tensormill.positions.planes import InputFormat
 from tensormill.positions.policy import policy_moves
-from tensormill.report.charts import Bar, bars, colour
-from tensormill.report.markup import Html, card, number, percent, tag
-from tensormill.report.sampling import Sample, spread
-
-BOOKKEEPING = ("db_id", "game")
+from tensormill.toolkit import Drawing, bars, card, colour, number, percent, tag
 
 _BOARDS, _TOP_MOVES = 6, 3
 _GLYPHS = "♟♞♝♜♛♚"
@@ -25,9 +22,9 @@ _AS_TEXT = "\ufe0e"  # keeps the pawn from being drawn as an emoji
 _DARK_SQUARES = "".join(f"M{10 * (n % 8)} {10 * (n // 8)}h10v10h-10z" for n in range(64) if (n % 8 + n // 8) % 2)
 
 
-def draw(sample: Sample) -> Iterator[Html]:
+def _draw(sample: "toolkit.Sample") -> Iterator[str]:
     input_format = sample.dataset.info["input_format"]
-    cards = (_card(sample.row(place), input_format) for place in spread(sample.few, _BOARDS))
+    cards = (_card(sample.row(place), input_format) for place in sample.spread(_BOARDS))
     yield tag("div", cards, cls="grid medium")
 
 
@@ -57,7 +54,7 @@ def _squares(bits: int) -> list[int]:
     return [square for square in range(64) if bits >> square & 1]
 
 
-def _card(row: Mapping[str, Any], input_format: InputFormat) -> Html:
+def _card(row: Mapping[str, Any], input_format: InputFormat) -> str:
     fen = row["fen"]
     board = valid_boards([fen])
     moves = legal_moves(fen, row["policy"], input_format)[:_TOP_MOVES] if "policy" in row else []
@@ -67,7 +64,7 @@ def _card(row: Mapping[str, Any], input_format: InputFormat) -> Html:
     return card(
         f"{'Black' if board.black_to_move[0] else 'White'} to move",
         tag("svg", squares, _coordinates(), pieces, arrows[::-1], viewBox="0 0 80 80", cls="board"),
-        bars([Bar(move, share, "", colour(place)) for place, (move, share) in enumerate(moves)], total=1),
+        bars([(move, share, "", colour(place)) for place, (move, share) in enumerate(moves)], total=1),
         tag("p", _verdict(row), cls="note"),
         tag("code", fen, cls="note name", title=fen),
     )
@@ -83,20 +80,20 @@ def _centre(square: int) -> complex:
     return complex(10 * (square % 8) + 5, 75 - 10 * (square // 8))
 
 
-def _coordinates() -> Iterator[Html]:
+def _coordinates() -> Iterator[str]:
     for place, letter in enumerate("abcdefgh"):
         yield tag("text", letter, x=10 * place + 9, y=79.3, cls="square")
         yield tag("text", place + 1, x=1, y=72.4 - 10 * place, cls="square")
 
 
-def _pieces(sides: list[list[int]]) -> Iterator[Html]:
+def _pieces(sides: list[list[int]]) -> Iterator[str]:
     for side, kinds in zip(("white", "black"), sides, strict=True):
         for glyph, bits in zip(_GLYPHS, kinds, strict=True):
             for centre in map(_centre, _squares(bits)):
                 yield tag("text", glyph + _AS_TEXT, x=centre.real, y=centre.imag + 3, cls=f"piece {side}")
 
 
-def _arrow(move: str, share: float, cls: str) -> Html:
+def _arrow(move: str, share: float, cls: str) -> str:
     """Points are complex numbers, so that turning the outline along the move is one product."""
     start, end = (_centre(SQUARE_NAMES.index(name)) for name in (move[:2], move[2:4]))
     length, half = abs(end - start), 0.4 + 0.8 * share
@@ -104,3 +101,6 @@ def _arrow(move: str, share: float, cls: str) -> Html:
     outline = [*side, complex(length - 0.5), *(point.conjugate() for point in reversed(side))]
     points = (start + point * (end - start) / length for point in outline)
     return tag("polygon", points=" ".join(f"{p.real:.1f},{p.imag:.1f}" for p in points), cls=f"move {cls}")
+
+
+DRAWING = Drawing(_draw, leave_out=("db_id", "game"))

@@ -7,18 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensormill.dataset.schema import ITEM_COLUMN
-from tensormill.report.charts import line, stretched
-from tensormill.report.markup import Html, card, clipped, pairs, shown, tag
-from tensormill.report.pictures import heat_map, thumbnail
-from tensormill.report.sampling import Sample, spread
-
-BOOKKEEPING = ()
+from tensormill.drawing.charts import line, stretched
+from tensormill.drawing.markup import Html, card, clipped, pairs, shown, tag
+from tensormill.drawing.pictures import heat_map, thumbnail
+from tensormill.drawing.sampling import Sample
 
 _ROWS, _MOST_FIELDS, _LISTED_VALUES = 6, 16, 8
 
 
 def draw(sample: Sample) -> Iterator[Html]:
-    yield tag("div", (_card(place, sample.row(place)) for place in spread(sample.few, _ROWS)), cls="grid medium")
+    yield tag("div", (_card(place, sample.row(place)) for place in sample.spread(_ROWS)), cls="grid medium")
 
 
 def picture(values: NDArray[Any]) -> Html:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tensormill import Refused
-from tensormill.episodes.draft.survey import StreamSurvey
+from tensormill.episodes.draft.stream_survey import StreamSurvey
 from tensormill.episodes.rejected import Rejected
 from tensormill.episodes.store import forms
 from tensormill.episodes.store.episode import Episode, open_episode
-from tensormill.episodes.store.listing import Found, find_episodes, no_episodes
+from tensormill.episodes.store.listing import EpisodeLocation, find_episodes, no_episodes
 from tensormill.tables import Ambiguous, Dialect, open_table
 
 LABELS, ONLY_STREAM = "labels", "data"
@@ -21,7 +21,7 @@ _LABEL_COLUMNS = ("phase", "label", "class", "state")
 class StoreSurvey:
     """`streams` includes the file of labels, if there is one. `problems` are those of files that were left out."""
 
-    found: list[Found]
+    found: list[EpisodeLocation]
     read: int = 0
     has_native: bool = False
     streams: dict[str, StreamSurvey] = field(default_factory=dict)
@@ -47,7 +47,7 @@ def survey_store(store: Path, label: str | None, dialect: Dialect, limit: int) -
     return survey
 
 
-def _episodes(store: Path) -> list[Found]:
+def _episodes(store: Path) -> list[EpisodeLocation]:
     """Folders are episodes if they hold labels, or if the same file names, without digits, recur in most of them."""
     if not (found := find_episodes(store, ["labels.csv"])):
         raise no_episodes(store)
@@ -59,7 +59,7 @@ def _episodes(store: Path) -> list[Found]:
     return find_episodes(store, [f"{name}.csv" for name in (LABELS, *recurring)]) if recurring else found
 
 
-def _holds_several(sample: list[Found]) -> bool:
+def _holds_several(sample: list[EpisodeLocation]) -> bool:
     """Whether episodes hold several streams. If not, each one's table is the same stream, whatever it is called."""
     for found in [one for one in sample if not one.is_table][:9]:
         with contextlib.suppress(Rejected):
@@ -72,7 +72,9 @@ def _tables(episode: Episode) -> list[str]:
     return [name for name in episode.members if forms.is_table(name) and not forms.is_clutter(name)]
 
 
-def _add_episode(survey: StoreSurvey, found: Found, label: str | None, dialect: Dialect, *, several: bool) -> bool:
+def _add_episode(
+    survey: StoreSurvey, found: EpisodeLocation, label: str | None, dialect: Dialect, *, several: bool
+) -> bool:
     """Whether any of its tables could be read."""
     episode, added = open_episode(found.path), False
     survey.has_native |= episode.form == forms.NATIVE

@@ -1,5 +1,6 @@
 """Stretches of episodes: their windows laid back on the time axis, with masks and labels."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,15 +10,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tensormill.dataset.schema import ITEM_COLUMN
-from tensormill.report.charts import Bar, bars, colour, line, spans, stretched, ticks
-from tensormill.report.classes import UNLABELLED, class_name
-from tensormill.report.markup import Html, card, clipped, counted, number, tag
-from tensormill.report.sampling import Sample
-from tensormill.training.dataset import Dataset
-from tensormill.training.gather import rows_within
-
-BOOKKEEPING = ("episode_id", "reasons", "window", "t0_ns", "t_center")
+from tensormill import toolkit
+from tensormill.toolkit import (
+    Dataset,
+    Drawing,
+    bars,
+    card,
+    colour,
+    counted,
+    line,
+    number,
+    shown,
+    stretched,
+    tag,
+)
 
 _EPISODES, _MOST_CHANNELS, _WINDOW_LENGTHS, _MOST_BYTES = 3, 12, 24, 16 << 20
 _MOST_REASONS, _NO_WINDOW = 12, -2
@@ -35,8 +41,8 @@ class _Stretch:
     labels: NDArray[np.int64]
 
 
-def draw(sample: Sample) -> Iterator[Html]:
-    keys = sample.column(ITEM_COLUMN, sample.few)
+def _draw(sample: "toolkit.Sample") -> Iterator[str]:
+    keys = sample.column("__item__", sample.few)
     chosen: dict[str, int] = {}
     for place in _most_telling(sample):
         chosen.setdefault(keys[place], int(sample.few[place]))
@@ -47,7 +53,7 @@ def draw(sample: Sample) -> Iterator[Html]:
     yield from _degraded(sample, keys)
 
 
-def _most_telling(sample: Sample) -> list[int]:
+def _most_telling(sample: "toolkit.Sample") -> list[int]:
     """Places in the sample: the window nearest to half masked, one of each class, then changes of class."""
     batch = sample.read(["mask", "y", "window"], sample.few)
     changes = (batch["window"] > 0) & (batch["y"] != sample.column("y", np.maximum(sample.few - 1, 0)))
@@ -57,18 +63,19 @@ def _most_telling(sample: Sample) -> list[int]:
     return [gappy, *order[firsts[counts.argsort()]], *order]
 
 
-def _degraded(sample: Sample, keys: NDArray[Any]) -> Iterator[Html]:
+def _degraded(sample: "toolkit.Sample", keys: NDArray[Any]) -> Iterator[str]:
     reasons = dict(zip(keys, sample.column("reasons", sample.few), strict=True))
     counts = Counter(reason for text in reasons.values() for reason in text.splitlines())
     if counts:
-        rows = [Bar(reason, count, number(count), "plain") for reason, count in counts.most_common(_MOST_REASONS)]
+        rows = [(reason, count, number(count), "plain") for reason, count in counts.most_common(_MOST_REASONS)]
         note = f"of {counted(len(reasons), 'episode')} in {sample.extent(sample.few)}"
         yield card("Degraded episodes, by reason", bars(rows, len(reasons)), note=note)
 
 
 def _stretch_around(dataset: Dataset, row: int) -> _Stretch:
     length, stride = dataset.info["window_points"], dataset.info["stride_points"]
-    most = max(1, min(_WINDOW_LENGTHS * length // stride, rows_within(_MOST_BYTES, dataset.stored, dataset.schema)))
+    window_bytes = 5 * length * len(dataset.info["channel_names"])  # X and mask
+    most = max(1, min(_WINDOW_LENGTHS * length // stride, _MOST_BYTES // window_bytes))
     numbers = dataset.pick(["window"])
     first = row - numbers[row]["window"]
     ahead = numbers[row : row + most]["window"]
@@ -88,29 +95,54 @@ def _stretch_around(dataset: Dataset, row: int) -> _Stretch:
     return _Stretch((start - first) * stride, windows, values, masked, labels)
 
 
-def _card(dataset: Dataset, key: str, stretch: _Stretch) -> Html:
+def _card(dataset: Dataset, key: str, stretch: _Stretch) -> str:
     names, points, hz = dataset.info["channel_names"], len(stretch.labels), Fraction(dataset.info["hz"])
     classes = {y: colour(y) if y >= 0 else "grey" for y in np.unique(stretch.labels).tolist() if y != _NO_WINDOW}
-    bands = [spans(stretch.labels == y, f"band {cls}") for y, cls in classes.items()]
+    bands = [_spans(stretch.labels == y, f"band {cls}") for y, cls in classes.items()]
     channels = np.sort(np.argsort(~stretch.masked.any(1), kind="stable")[:_MOST_CHANNELS])  # those with gaps first
     rows: list[Any] = [tag("span", "y", cls="note"), stretched(points, 100, bands, cls="labels"), tag("span")]
     for channel in channels:
         values = stretch.values[channel]
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)
         rows += [
-            tag("span", clipped(names[channel]), cls="name"),
-            stretched(points, 100, bands, spans(stretch.masked[channel], "masked"), line(values), cls="trace"),
+            tag("span", shown(names[channel]), cls="name"),
+            stretched(points, 100, bands, _spans(stretch.masked[channel], "masked"), line(values), cls="trace"),
             tag("span", f"{number(low)} to {number(high)}" if low < high else number(low), cls="amount note"),
         ]
     rows += [tag("span"), _time_axis(float(stretch.start / hz), float((stretch.start + points) / hz)), tag("span")]
-    legend = [tag("span", clipped(class_name(dataset, y) or UNLABELLED), cls=cls) for y, cls in classes.items()]
+    legend = [tag("span", shown(_class_name(dataset, y)), cls=cls) for y, cls in classes.items()]
     legend += [tag("span", "masked", cls="masked")] * bool(stretch.masked.any())
     note = f"{counted(stretch.windows, 'window')} of {number(float(dataset.info['window_points'] / hz))} s"
     if len(channels) < len(names):
         note += f", {len(channels)} of {len(names):,} channels"
-    return card(clipped(key), tag("div", legend, cls="legend"), tag("div", rows, cls="traces"), note=note)
+    return card(shown(key), tag("div", legend, cls="legend"), tag("div", rows, cls="traces"), note=note)
 
 
-def _time_axis(start_s: float, stop_s: float) -> Html:
+def _time_axis(start_s: float, stop_s: float) -> str:
     unit = next((unit for unit, size in _UNITS_S.items() if stop_s - start_s >= 4 * size), "s")
-    return ticks(start_s / _UNITS_S[unit], stop_s / _UNITS_S[unit], unit)
+    return _ticks(start_s / _UNITS_S[unit], stop_s / _UNITS_S[unit], unit)
+
+
+def _spans(flags: NDArray[np.bool_], cls: str) -> str | None:
+    """Full-height bands over the places that are True, in the box of `line`."""
+    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).tolist()
+    return (
+        tag("path", d="".join(f"M{start} 0H{stop}V100H{start}z" for start, stop in edges), cls=cls) if edges else None
+    )
+
+
+def _ticks(start: float, stop: float, unit: str) -> str:
+    """Round numbers along an axis."""
+    power = 10.0 ** math.floor(math.log10((stop - start) / 7))
+    step = next(power * digit for digit in (1, 2, 5, 10) if (stop - start) / (power * digit) <= 7.5)
+    marks = (step * count for count in range(math.ceil(start / step), math.floor(stop / step) + 1))
+    labels = (tag("span", f"{at:,g} {unit}", style=f"left:{100 * (at - start) / (stop - start):.1f}%") for at in marks)
+    return tag("div", labels, cls="axis ticks")
+
+
+def _class_name(dataset: Dataset, y: int) -> str:
+    names = dataset.info["classes"]
+    return (str(names[y] if y < len(names) else y) if y >= 0 else "") or "unlabelled"
+
+
+DRAWING = Drawing(_draw, leave_out=("episode_id", "reasons", "window", "t0_ns", "t_center"))

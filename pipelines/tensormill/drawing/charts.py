@@ -1,13 +1,12 @@
 """Bars, histograms, lines and dots. Each stretches to its box, and takes its colours from the style sheet."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tensormill.report.markup import Html, clipped, percent, tag
+from tensormill.drawing.markup import Html, clipped, percent, tag
 
 COLOURS = 8
 _BINS, _LINE_STEPS = 32, 1000
@@ -25,7 +24,9 @@ def colour(place: int) -> str:
     return f"c{place % COLOURS}"
 
 
-def bars(rows: Sequence[Bar], total: float | None = None) -> Html:
+def bars(entries: Sequence[tuple[str, float, str, str]], total: float | None = None) -> Html:
+    """A bar for each (name, amount, text, colour), with its share of `total`, which is their sum by default."""
+    rows = [Bar(*entry) for entry in entries]
     total = (sum(row.amount for row in rows) if total is None else total) or 1
     longest = max((row.amount for row in rows), default=0) or 1
     cells = (
@@ -78,23 +79,6 @@ def line(values: NDArray[Any]) -> Html:
     points = zip(xs[drawn].tolist(), ys[drawn].tolist(), joins[drawn].tolist(), strict=True)
     steps = (f" {x:.1f},{y:.0f}" if joined else f"M{x:.1f},{y:.0f} {x:.1f},{y:.0f}" for x, y, joined in points)
     return tag("path", d="".join(steps), cls="line")
-
-
-def spans(flags: NDArray[np.bool_], cls: str) -> Html | None:
-    """Full-height bands over the places that are True, in the box of `line`."""
-    edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).tolist()
-    return (
-        tag("path", d="".join(f"M{start} 0H{stop}V100H{start}z" for start, stop in edges), cls=cls) if edges else None
-    )
-
-
-def ticks(start: float, stop: float, unit: str) -> Html:
-    """Round numbers along an axis."""
-    power = 10.0 ** math.floor(math.log10((stop - start) / 7))
-    step = next(power * digit for digit in (1, 2, 5, 10) if (stop - start) / (power * digit) <= 7.5)
-    marks = (step * count for count in range(math.ceil(start / step), math.floor(stop / step) + 1))
-    labels = (tag("span", f"{at:,g} {unit}", style=f"left:{100 * (at - start) / (stop - start):.1f}%") for at in marks)
-    return tag("div", labels, cls="axis ticks")
 
 
 def dots(xs: NDArray[Any], ys: NDArray[Any]) -> Html:

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from tensormill import Refused
 from tensormill.episodes.spec.model import Stream
-from tensormill.episodes.streams.samples import mask_of
+from tensormill.episodes.streams.readings import mask_of
 from tensormill.episodes.streams.table import TIME_OF_DAY, stamp_cells
 from tensormill.tables import Chunk
 
