@@ -25,18 +25,4 @@ __all__ = [
     "setting", "timed",
 ]  # fmt: skip
 
-__getattr__ = lazy_names(
-    __name__,
-    {
-        "build": "api.building",
-        "check_pipeline": "api.conformance",
-        "open_dataset": "api.opening",
-        **dict.fromkeys(("Batch", "Columns", "Combiner", "Item", "Pipeline", "Stage"), "core.contract.pipeline"),
-        "code_digest": "core.changes.code_hash",
-        "setting": "core.contract.settings",
-        "timed": "core.contract.timing",
-        "Ragged": "dataset.rows",
-        "Field": "dataset.schema",
-        **dict.fromkeys(("Export", "ItemExport"), "export.contract"),
-    },
-)
+__getattr__ = lazy_names(__name__)

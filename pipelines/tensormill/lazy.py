@@ -1,17 +1,30 @@
 """Public names that are imported on first use, which keeps `--help` and small devices free of heavy imports."""
 
+import ast
+import functools
 import importlib
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 
-def lazy_names(module: str, homes: Mapping[str, str]) -> Callable[[str], Any]:
-    """A module's `__getattr__`. `homes` maps each name to its module, below the package that `module` is or lies in."""
+def lazy_names(module: str) -> Callable[[str], Any]:
+    """A module's `__getattr__`, which imports the names in its `__all__` as they are asked for.
+
+    The module imports those names under `if TYPE_CHECKING:`, and that one list also says here where each comes from.
+    """
 
     def find(name: str) -> Any:
-        if name not in homes:
+        if name not in sys.modules[module].__all__ or name not in _homes(module):
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f".{homes[name]}", sys.modules[module].__package__), name)
+        return getattr(importlib.import_module(_homes(module)[name]), name)
 
     return find
+
+
+@functools.cache
+def _homes(module: str) -> dict[str, str]:
+    loader: Any = sys.modules[module].__loader__
+    blocks = (node for node in ast.parse(loader.get_source(module)).body if isinstance(node, ast.If))
+    imports = (node for block in blocks for node in block.body if isinstance(node, ast.ImportFrom))
+    return {alias.name: str(node.module) for node in imports for alias in node.names}

@@ -44,35 +44,7 @@ __all__ = [
     "write_npz",
 ]  # fmt: skip
 
-__getattr__ = lazy_names(
-    __name__,
-    {
-        **dict.fromkeys(("content_of", "find_files"), "core.changes.input_files"),
-        "compared": "core.changes.recipe",
-        **dict.fromkeys(("load_file", "load_name"), "core.changes.user_code"),
-        **dict.fromkeys(("carried_fields", "carried_names", "carried_values"), "core.contract.table_columns"),
-        "TableSettings": "core.contract.table_settings",
-        "mix": "dataset.digest",
-        **dict.fromkeys(("Rows", "offsets_of"), "dataset.rows"),
-        **dict.fromkeys(("arrow_type", "name_problem"), "dataset.schema"),
-        "StoredDataset": "dataset.stored",
-        "nearest": "errors",
-        **dict.fromkeys(("LazyArray", "arrays_of"), "export.arrays"),
-        "Work": "export.contract",
-        "write_hdf5": "export.hdf5",
-        **dict.fromkeys(("compressed_npz", "write_npz"), "export.npz"),
-        "table_of": "export.parquet",
-        "is_outage": "store.disk",
-        **dict.fromkeys(("harmless", "printable"), "text"),
-        **dict.fromkeys(("Order", "read_ahead"), "training.batches"),
-        "Dataset": "training.dataset",
-        "Drawing": "core.contract.pipeline",
-        **dict.fromkeys(("bars", "colour", "dots", "line", "stretched"), "drawing.charts"),
-        **dict.fromkeys(("card", "counted", "number", "percent", "shown", "table", "tag"), "drawing.markup"),
-        **dict.fromkeys(("heat_map", "thumbnail"), "drawing.pictures"),
-        "Sample": "drawing.sampling",
-    },
-)
+__getattr__ = lazy_names(__name__)
 
 
 def write_atomically(path: Path, content: bytes) -> None:

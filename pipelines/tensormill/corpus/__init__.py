@@ -19,16 +19,4 @@ __all__ = [
     "TierSpec", "anneal_cfg", "decode", "encode", "encode_many", "stable_cfg",
 ]  # fmt: skip
 
-__getattr__ = lazy_names(
-    __name__,
-    {
-        **dict.fromkeys(("DataConfig", "TierSpec", "anneal_cfg", "stable_cfg"), "config"),
-        "decode": "decoder",
-        **dict.fromkeys(("encode", "encode_many"), "encoder"),
-        **dict.fromkeys(("UNK_CENTURY", "UNK_REGION"), "metadata"),
-        "HOLDOUT_MOD": "shards",
-        "ShardSet": "loading.shard_set",
-        "StreamLoader": "loading.stream_loader",
-        "MultiTierLoader": "loading.tier_loader",
-    },
-)
+__getattr__ = lazy_names(__name__)

@@ -13,14 +13,4 @@ if TYPE_CHECKING:
 
 __all__ = ["Rejected", "channel_names", "load_spec", "make_demo_store", "open_episode", "tensor_windows"]
 
-__getattr__ = lazy_names(
-    __name__,
-    {
-        "Rejected": "rejected",
-        "channel_names": "spec.loading",
-        "load_spec": "spec.loading",
-        "make_demo_store": "synthetic",
-        "open_episode": "store.episode",
-        "tensor_windows": "on_demand",
-    },
-)
+__getattr__ = lazy_names(__name__)

@@ -11,19 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensormill import toolkit
-from tensormill.toolkit import (
-    Dataset,
-    Drawing,
-    bars,
-    card,
-    colour,
-    counted,
-    line,
-    number,
-    shown,
-    stretched,
-    tag,
-)
+from tensormill.toolkit import Dataset, Drawing, bars, card, colour, counted, line, number, shown, stretched, tag
 
 _EPISODES, _MOST_CHANNELS, _WINDOW_LENGTHS, _MOST_BYTES = 3, 12, 24, 16 << 20
 _MOST_REASONS, _NO_WINDOW = 12, -2

@@ -16,13 +16,4 @@ __all__ = [
     "is_cached_lazy_column", "is_lazy_column", "resolve_lazy_cache_dir",
 ]  # fmt: skip
 
-__getattr__ = lazy_names(
-    __name__,
-    {
-        "AudioDecoder": "audio.decoder",
-        **dict.fromkeys(("get_default_lazy_cache_dir", "resolve_lazy_cache_dir"), "columns.cache_dir"),
-        **dict.fromkeys(("CachedLazyColumn", "is_cached_lazy_column"), "columns.cached"),
-        **dict.fromkeys(("LazyColumn", "is_lazy_column"), "columns.lazy"),
-        **dict.fromkeys(("ImageDecoder", "images_as_float"), "image.decoder"),
-    },
-)
+__getattr__ = lazy_names(__name__)

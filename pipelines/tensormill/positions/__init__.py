@@ -11,7 +11,4 @@ if TYPE_CHECKING:
 
 __all__ = ["heuristic_values", "input_planes", "policy_index", "policy_moves"]
 
-__getattr__ = lazy_names(
-    __name__,
-    {"heuristic_values": "heuristics", "input_planes": "planes", "policy_index": "policy", "policy_moves": "policy"},
-)
+__getattr__ = lazy_names(__name__)

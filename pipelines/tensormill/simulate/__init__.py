@@ -21,18 +21,4 @@ __all__ = [
     "command", "eye_aberrations", "generator", "matlab", "octave", "program", "read_parameters", "sweep",
 ]  # fmt: skip
 
-__getattr__ = lazy_names(
-    __name__,
-    {
-        "EngineError": "engines.contract",
-        "matlab": "engines.matlab",
-        "octave": "engines.octave",
-        **dict.fromkeys(("command", "program"), "engines.programs"),
-        "eye_aberrations": "eye.trace",
-        "generator": "generators",
-        "read_parameters": "parameters",
-        **dict.fromkeys(("Sweep", "sweep"), "reading"),
-        **dict.fromkeys(("Sample", "Samples"), "samples"),
-        "Scaling": "scaling",
-    },
-)
+__getattr__ = lazy_names(__name__)

@@ -26,18 +26,4 @@ __all__ = [
     "read_blocks", "read_document", "read_line_blocks", "read_lines", "read_text",
 ]  # fmt: skip
 
-__getattr__ = lazy_names(
-    __name__,
-    {
-        **dict.fromkeys(("Ambiguous", "Cells"), "cells"),
-        "parse_stamps": "dates",
-        "Dialect": "dialect",
-        "read_document": "documents",
-        **dict.fromkeys(("BadRow", "Content", "Piece"), "formats"),
-        **dict.fromkeys(("encoding_of", "read_line_blocks", "read_lines", "read_text"), "lines"),
-        **dict.fromkeys(("folded", "local_path", "plain_path"), "names"),
-        "plain_numbers": "numbers",
-        **dict.fromkeys(("Chunk", "Table", "open_table"), "reader"),
-        **dict.fromkeys(("is_packed", "open_source", "read_blocks"), "streams"),
-    },
-)
+__getattr__ = lazy_names(__name__)
