@@ -43,6 +43,14 @@ PUBLIC_NAMES = {
 PUBLIC = [getattr(module, name) for module, names in PUBLIC_NAMES.items() for name in names.split()]
 THUMBNAIL, WAVEFORM, SPEC = ImageDecoder(8), AudioDecoder(), episodes.load_spec("in/channels.json")
 SCALE = np.array([1.0, 2.0])
+OBJECTS = [
+    Field("int64"),
+    Stage("stage", {"power": 2}),
+    tensormill.Ragged(np.arange(3), np.array([1, 2])),
+    LazyColumn([b"bytes"], THUMBNAIL),
+    simulate.Scaling.fit(np.eye(2), "minmax"),
+    simulate.read_parameters("in/throws.csv"),
+]
 
 
 def numbers_in(path, offset=0):
@@ -55,7 +63,7 @@ def numbers_in(path, offset=0):
 
 
 def with_every_public_name(path):
-    return {"names": len(PUBLIC), "stem": path.stem}
+    return {"names": len(PUBLIC) + len(OBJECTS), "stem": path.stem}
 
 
 def with_decoders(path):
@@ -236,6 +244,8 @@ PICKLES = {
     "schema": (lambda: opened("files").schema, str),
     "item": (lambda: Item("key", [1]), list),
     "lazy_column": (lambda: LazyColumn(encoded("*.png"), THUMBNAIL), lambda column: column[:]),
+    "lazy_files": (lambda: LazyColumn(sorted(Path("in/media").glob("*.wav")), WAVEFORM), lambda column: column[:]),
+    "clip": (lambda: WAVEFORM.clip("in/media/0.wav"), list),
     "cached_column": (lambda: cached("image"), lambda column: [column.is_fully_cached(), column[:]]),
     "image_decoder": (lambda: THUMBNAIL, lambda decode: decode("in/media/0.png")),
     "audio_decoder": (lambda: WAVEFORM, lambda decode: decode("in/media/0.wav")),
@@ -252,8 +262,10 @@ PICKLES = {
 
 def save_pickle(name):
     make, use = PICKLES[name]
-    use(make())  # An object that has been used may hold more than a new one.
-    return Path(f"pickles/{name}.pickle").write_bytes(pickle.dumps(make()))
+    held = make()
+    if not name.endswith("loader"):  # An object that has been used may hold more, but a loader would move on.
+        use(held)
+    return Path(f"pickles/{name}.pickle").write_bytes(pickle.dumps(held))
 
 
 def load_pickle(name):
