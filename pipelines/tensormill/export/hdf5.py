@@ -1,6 +1,5 @@
 """HDF5 with gzip and shuffle: the workers compress the chunks, and one writer copies them into the file."""
 
-import struct
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
@@ -8,7 +7,6 @@ from typing import Any
 
 import numpy as np
 from isal import isal_zlib
-from numpy.typing import NDArray
 
 from tensormill.export.arrays import LazyArray
 from tensormill.export.contract import Work
@@ -16,8 +14,6 @@ from tensormill.store import disk
 
 _CHUNK_BYTES = 128 << 10
 _TASK_BYTES = 32 << 20
-_NOISE = 0.98
-_STORED_BYTES = 0xFFFF  # the most in one deflate block that is not compressed
 
 
 def write_hdf5(
@@ -77,30 +73,13 @@ def _compress(arrays: Sequence[LazyArray], scratch: Path, task: tuple[int, int, 
     values = np.ascontiguousarray(array.read(start, stop), array.dtype)
     width = array.dtype.itemsize
     planes = np.zeros((width, rows * array.row_bytes // width), np.uint8)
-    chunks, noisy = [], None
+    chunks = []
     for first in range(0, stop - start, rows):
         by_value = values[first : first + rows].reshape(-1).view(np.uint8).reshape(-1, width)
         planes[:, len(by_value) :] = 0  # the last chunk is padded
         for byte in range(width):
             planes[byte, : len(by_value)] = by_value[:, byte]
-        noisy = noisy or [len(isal_zlib.compress(plane.data, 1)) > _NOISE * len(plane) for plane in planes]
-        chunks.append(_deflated(planes, noisy))
+        chunks.append(isal_zlib.compress(planes.data, 1))
     spill = scratch / f"{disk.token()}-{index}-{start}"
     disk.write(spill, chunks, sync=False)
     return spill, [len(chunk) for chunk in chunks]
-
-
-def _deflated(planes: NDArray[np.uint8], noisy: list[bool]) -> bytes:
-    """A zlib stream of [planes, n] bytes. The low bytes of floats are noise, so they go in without compressing."""
-    if not any(noisy):
-        return isal_zlib.compress(planes.data, 1)
-    deflater, pieces = isal_zlib.compressobj(1, wbits=-15), [b"\x78\x01"]
-    for plane, is_noise in zip(planes, noisy, strict=True):
-        if is_noise:
-            for start in range(0, len(plane), _STORED_BYTES):
-                block = plane[start : start + _STORED_BYTES].tobytes()
-                pieces += [struct.pack("<BHH", 0, len(block), len(block) ^ 0xFFFF), block]
-        else:  # a full flush ends on a whole byte, and lets nothing refer back past it
-            pieces += [deflater.compress(plane.data), deflater.flush(isal_zlib.Z_FULL_FLUSH)]
-    last_block = b"\x01\0\0\xff\xff"
-    return b"".join([*pieces, last_block, struct.pack(">I", isal_zlib.adler32(planes.data))])
