@@ -1,20 +1,33 @@
 """A text file as UTF-8 lines, whatever its packing, encoding and line ends."""
 
 import codecs
+import logging
 from collections.abc import Iterator
 
 from tensormill.errors import Refused
 from tensormill.tables import limits
-from tensormill.tables.encoding import UTF8, detect_encoding
+from tensormill.tables.encoding import UTF8, WINDOWS, detect_encoding
 from tensormill.tables.streams import Source, name_of, read_blocks
+from tensormill.text import harmless
 
 _NOT_UTF8 = "\udcff"  # encodes as the byte 0xFF
+_noticed: set[str | int] = set()
 codecs.register_error("tensormill.mark", lambda error: (_NOT_UTF8, getattr(error, "end", 0)))
 
 
 def encoding_of(source: Source, encoding: str | None = None, name: str | None = None) -> str:
-    """The file's encoding, unless the user gave one."""
-    return codecs.lookup(encoding).name if encoding else detect_encoding(read_blocks(source, name))
+    """The given encoding, or else the file's own. A process warns once of each file that looks like cp1252."""
+    if encoding:
+        return codecs.lookup(encoding).name
+    found = detect_encoding(read_blocks(source, name))
+    if found == WINDOWS and (key := hash(source) if isinstance(source, bytes) else str(source)) not in _noticed:
+        _noticed.add(key)
+        logging.getLogger("tensormill").warning(
+            "%s is not UTF-8, so it is read as Windows-1252. If it has another encoding, save it as UTF-8, "
+            "or name the encoding of tables and texts with --encoding (such as cp1250).",
+            harmless(name_of(source, name)),
+        )
+    return found
 
 
 def read_line_blocks(source: Source, encoding: str | None = None, name: str | None = None) -> Iterator[bytes]:
