@@ -70,7 +70,7 @@ def _saturation(out_dir, tasks):
         if isinstance(event, Progress) and event.done:
             cpu_s.append((event.done, time.process_time()))
 
-    with mock.patch.object(task_queue.Backlog, "_size", return_value=(1, 1.0)):  # one item a task
+    with mock.patch.object(task_queue.TaskQueue, "_size", return_value=(1, 1.0)):  # one item a task
         summary = build(Waiting(count=tasks, wait_s=0.0), out_dir, Options(workers=8, **_QUIET), [note])
     assert summary.rows == tasks
     (first, began), (last, ended) = cpu_s[0], cpu_s[-1]

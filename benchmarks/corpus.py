@@ -14,6 +14,7 @@ from tensormill import corpus
 from tensormill.corpus.alphabet import load_alphabet
 from tensormill.corpus.duplicates import duplicate_shares
 from tensormill.corpus.encoder import MIN_SHARE, encode_groups
+from tensormill.dataset.manifest import dataset_store
 from tensormill.dataset.stored import StoredDataset
 
 REAL = ROOT.parent / "shared" / "corpus" / "corpus.jsonl"
@@ -39,7 +40,7 @@ def run(folder, scale):
 
     built = build(write_corpus(folder / "large.jsonl", int(30e6 * scale)), folder / "large")
     yield footprint(f"build of {30 * scale:g} M letters", built, folder / "large")
-    stored = StoredDataset(folder / "large" / "dataset")
+    stored = StoredDataset(dataset_store(folder / "large"))
     rate = stored.sequence("chars").total("chars") / 1e6 / best_s(partial(dup_frac, stored, folder), 1)
     yield at_least(f"dup_frac of {30 * scale:g} M letters, one core", rate, 3, unit=" M letters/s")
 
@@ -110,7 +111,7 @@ def streaming(cfg, steps):
 
 
 def duplicates_beside_a_set(out_dir, scratch):
-    stored = StoredDataset(out_dir / "dataset")
+    stored = StoredDataset(dataset_store(out_dir))
     chars = stored.read(0, len(stored), ["chars"]).arrays["chars"]
     started = time.perf_counter()
     covered = plain.covered_letters([record.tobytes() for record in chars])

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import tensormill
+from scripted import scripted_build
 from tensormill_cluster.backends.local import WORKER_CONFIG
 
 settings.register_profile(
@@ -40,5 +41,15 @@ def build(client, tmp_path):
 
     def run(pipeline, out_dir=tmp_path / "out", **settings):
         return tensormill.build(pipeline, out_dir, client, **settings)
+
+    return run
+
+
+@pytest.fixture
+def quick(tmp_path):
+    """A build in this process, on a scripted executor, into `tmp_path / "out"` unless `out_dir` says otherwise."""
+
+    def run(pipeline, script=None, out_dir=tmp_path / "out", **settings):
+        return scripted_build(pipeline, out_dir, script, **settings)
 
     return run

@@ -10,6 +10,7 @@ import pytest
 import tensormill
 from commands import wait_until
 from tensormill import Columns, Combiner, Field, Item, ItemError, ItemExport, Outage, Pipeline, Refused, Skip, Stage
+from tensormill.dataset.manifest import dataset_store
 from tensormill.dataset.status import failures
 
 
@@ -34,7 +35,7 @@ def column(out_dir, name):
 
 
 def reasons(out_dir, outcome="failed"):
-    return {item["key"]: item["reason"] for item in failures(out_dir / "dataset", outcome)}
+    return {item["key"]: item["reason"] for item in failures(dataset_store(out_dir), outcome)}
 
 
 def test_selection_settings_add_items_and_data_settings_need_overwrite(build, tmp_path):

@@ -12,6 +12,7 @@ from made import corpus as made
 from tensormill.corpus import MultiTierLoader, StreamLoader, decode, encode, stable_cfg
 from tensormill.corpus.planes import PLANES
 from tensormill.corpus.shards import Shard
+from tensormill.dataset.manifest import dataset_store
 from tensormill.dataset.status import failures
 
 
@@ -38,7 +39,7 @@ def test_the_real_corpus_matches_its_goldens(tmp_path, build, workers):
     stats = json.loads((out / "stats.json").read_text())
     assert len(shared := stats.keys() & golden.keys()) == 9
     assert {name: stats[name] for name in shared} == {name: golden[name] for name in shared}
-    assert [item["key"] for item in failures(out / "dataset", "skipped")] == golden["dropped_ids"]
+    assert [item["key"] for item in failures(dataset_store(out), "skipped")] == golden["dropped_ids"]
     index = index_of(out, "all")
     covered = np.array([golden["dedup_covered_letters"].get(name, 0) for name in index["id"]])
     assert index["dup_frac"] == (covered / index["length"]).astype(np.float32).tolist()
@@ -71,7 +72,7 @@ def test_the_usual_export_orders_tiers_and_finds_duplicates_across_them(tmp_path
     assert sorted(path.name for path in (out / "shards/bronze_punct").iterdir()) == sorted(
         [*(f"{name}.bin" for name in PLANES), "index.parquet", "index_dedup.parquet"]
     )
-    skipped = {item["key"]: item["reason"] for item in failures(out / "dataset", "skipped")}
+    skipped = {item["key"]: item["reason"] for item in failures(dataset_store(out), "skipped")}
     assert skipped == {"latin": "nongreek", "blank": "empty"}
     assert MultiTierLoader(stable_cfg(out, exclude_holdout=False)).eligible == {"gold": 10, "silver": 10, "bronze": 10}
     assert decode(tensormill.open_dataset(out)[2]) == decode(encode(records[2]["text"]))
@@ -118,6 +119,6 @@ def test_a_latin_corpus_builds_and_its_shards_know_their_alphabet(tmp_path, buil
     source = made.write_jsonl(tmp_path / "a.jsonl", [{"text": "Arma vi[rum]que canō, Troiæ."}, {"text": "a λόγος"}])
     build("corpus", input=source, alphabet="latin", mend="brackets")
     assert text_of(Shard(tmp_path / "out/shards/v1_punct"), 0) == "Arma virumque canō, Troiae."
-    assert failures(tmp_path / "out/dataset", "skipped")[0]["reason"] == "nonlatin"
+    assert failures(dataset_store(tmp_path / "out"), "skipped")[0]["reason"] == "nonlatin"
     with pytest.raises(tensormill.Refused, match="--alphabet was 'latin'"):
         build("corpus", input=source, mend="brackets")

@@ -5,11 +5,12 @@ import time
 import pytest
 
 from tensormill import Refused, Unfinished
+from tensormill.store.folder import Folder
 from tensormill.store.lock import LOCK, Lock
 
 
 def leave_lock(folder, silent_s, **changes):
-    with Lock(folder):
+    with Lock(Folder(folder)):
         holder = json.loads((folder / LOCK).read_text())
     (folder / LOCK).write_text(json.dumps(holder | changes))
     os.utime(folder / LOCK, (time.time() - silent_s,) * 2)
@@ -17,21 +18,21 @@ def leave_lock(folder, silent_s, **changes):
 
 def test_another_nodes_lock_holds_until_a_minute_of_silence(tmp_path):
     leave_lock(tmp_path, 30, host="node17")
-    with pytest.raises(Refused, match="on node17"), Lock(tmp_path):
+    with pytest.raises(Refused, match="on node17"), Lock(Folder(tmp_path)):
         pass
     leave_lock(tmp_path / "other", 61, host="node17")
-    with Lock(tmp_path / "other"):
+    with Lock(Folder(tmp_path / "other")):
         assert "node17" not in (tmp_path / "other" / LOCK).read_text()
 
 
 def test_a_process_that_only_shares_the_holders_pid_does_not_hold_the_lock(tmp_path):
     leave_lock(tmp_path, 0, started_s=-100)
-    with Lock(tmp_path):
+    with Lock(Folder(tmp_path)):
         assert "-100" not in (tmp_path / LOCK).read_text()
 
 
 def test_a_holder_that_lost_its_lock_commits_nothing_and_leaves_it(tmp_path):
-    with Lock(tmp_path) as lock:
+    with Lock(Folder(tmp_path)) as lock:
         (tmp_path / LOCK).write_text("another's")
         with pytest.raises(Unfinished, match="took this folder over"):
             lock.confirm()

@@ -20,6 +20,7 @@ import zarr
 
 from commands import cli, started, wait_until
 from made import files
+from tensormill.dataset.manifest import dataset_store
 from tensormill.dataset.status import status
 from tensormill.dataset.verify import verify
 
@@ -63,7 +64,7 @@ class Trial:
         out = self.folder / "out"
         cli(*files.arguments(self.folder), *_EXPORTS)
         assert contents(out) == self.expected
-        assert verify(out / "dataset") == []
+        assert verify(dataset_store(out)) == []
         assert not list(out.rglob("*.tmp"))
         shutil.rmtree(out)
 
@@ -74,7 +75,7 @@ def contents(out):
     found |= {f"zarr {name}": array[:].tolist() for name, array in zarr.open_group(out / "data.zarr").arrays()}
     found |= {name: (out / name).read_bytes() for name in ("data.npz", "data.parquet")}
     found["rows on disk"] = pyarrow.dataset.dataset(out / "dataset/rows").count_rows()
-    return found | {"digest": status(out / "dataset").digest, "names": sorted(os.listdir(out))}
+    return found | {"digest": status(dataset_store(out)).digest, "names": sorted(os.listdir(out))}
 
 
 def run(folder, kills, seed):

@@ -10,6 +10,7 @@ from commands import cli, finished, started, wait_until
 from faults import kills
 from made import files
 from needs import need
+from tensormill.dataset.manifest import dataset_store
 from tensormill.dataset.status import status
 
 
@@ -21,7 +22,7 @@ def waiting_build(folder, *flags, **words):
 
 def stands_still(folder):
     log = folder / "calls.log"
-    return log.exists() and "0030" in log.read_text() and status(folder / "out/dataset").items.built
+    return log.exists() and "0030" in log.read_text() and status(dataset_store(folder / "out")).items.built
 
 
 def all_gone(family):
@@ -50,7 +51,7 @@ def test_a_signal_ends_the_build_with_one_line_and_no_orphans(build, tmp_path, n
         ran = finished(process)
         assert (ran.code, ran.stderr) == (130, "tensormill: interrupted. The same command resumes.\n")
         wait_until(lambda: all_gone(family), 20)
-    before = status(tmp_path / "out/dataset")
+    before = status(dataset_store(tmp_path / "out"))
     (tmp_path / "go").touch()
     inputs = files.settings(tmp_path, 40, wait=[30])
     resumed = build("files", **inputs)

@@ -13,6 +13,7 @@ import tensormill
 from commands import cli
 from made import media as made
 from tensormill import Refused
+from tensormill.dataset.manifest import dataset_store
 from tensormill.dataset.stored import StoredDataset
 from tensormill.media import AudioDecoder, ImageDecoder
 from tensormill.media.pipeline import Media
@@ -28,7 +29,7 @@ def rows(tmp_path):
 
 
 def reasons(tmp_path):
-    entries = pa.concat_tables(StoredDataset(tmp_path / "out" / "dataset").ledgers()).to_pylist()
+    entries = pa.concat_tables(StoredDataset(dataset_store(tmp_path / "out")).ledgers()).to_pylist()
     return {entry["key"]: entry["reason"] for entry in entries if entry["reason"]}
 
 

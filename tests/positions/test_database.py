@@ -8,6 +8,7 @@ import pytest
 
 from made.positions import FENS, exported, fens, write_network, write_table
 from tensormill import Refused
+from tensormill.dataset.manifest import dataset_store
 from tensormill.dataset.status import failures
 from tensormill.positions.sources.database import Database
 
@@ -54,7 +55,7 @@ def test_bad_fens_fail_by_id_and_awkward_columns_get_one_schema(build, tmp_path,
         (8, FENS[2], 7, 7, "r", None, "seven", 2.5, "{}"),
     ]
     summary = build("positions", db=write_table(tmp_path / "p.sqlite", columns, rows), onnx=net, parquet_shard_rows=1)
-    failed = {failure["key"]: failure["reason"] for failure in failures(tmp_path / "out" / "dataset")}
+    failed = {failure["key"]: failure["reason"] for failure in failures(dataset_store(tmp_path / "out"))}
     assert (summary.items.failed, list(failed), failed["2"]) == (2, ["2", "5"], "invalid FEN: it is NULL")
     schemas = [pq.read_schema(path) for path in (tmp_path / "out" / "parquet").iterdir()]
     assert schemas == [schemas[0]] * 3

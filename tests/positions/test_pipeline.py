@@ -15,7 +15,7 @@ from made.positions import FENS, exported, fens, run_network, settings, write_ne
 from needs import shared
 from tensormill import Refused
 from tensormill.api.building import export
-from tensormill.dataset.manifest import require_manifest
+from tensormill.dataset.manifest import dataset_store, require_manifest
 from tensormill.dataset.status import failures
 from tensormill.positions import heuristic_values, input_planes
 
@@ -97,7 +97,7 @@ def test_own_heuristics_replace_the_twelve_without_running_the_network_again(bui
     out = tmp_path / "out"
     build("positions", **made)
     _, before = exported(out)
-    spent_s = require_manifest(out / "dataset").seconds["network"]
+    spent_s = require_manifest(dataset_store(out)).seconds["network"]
     (tmp_path / "my.py").write_text("def fn(fen):\n    return {'side': fen.split()[1], 'rating': len(fen)}\n")
     with pytest.raises(Refused, match="--heuristics"):
         build("positions", **made, heuristics=f"{tmp_path}/my.py:fn")
@@ -106,12 +106,12 @@ def test_own_heuristics_replace_the_twelve_without_running_the_network_again(bui
     assert table.column_names == ["sample_idx", "db_id", "fen", "side", "heuristic_rating", "rating"]
     assert table["heuristic_rating"].to_pylist() == list(map(len, fens(24)))
     assert all(np.array_equal(before[key], after[key]) for key in before)
-    assert require_manifest(out / "dataset").seconds.get("network", spent_s) == spent_s
+    assert require_manifest(dataset_store(out)).seconds.get("network", spent_s) == spent_s
 
 
 def test_an_error_in_own_heuristics_fails_that_position_alone(build, made, tmp_path):
     summary = build("positions", **made, heuristics=lambda fen: {"share": 1 / fen.count("Q")})
-    failed = failures(tmp_path / "out" / "dataset")
+    failed = failures(dataset_store(tmp_path / "out"))
     assert (summary.rows, len(failed), failed[0]["key"]) == (16, 8, "10")
     assert failed[0]["reason"].startswith("ZeroDivisionError")
     table, tensors = exported(tmp_path / "out")

@@ -7,7 +7,7 @@ from made import files
 from released.datasets import HERE, contents
 from tensormill.api.building import export
 from tensormill.api.registry import BUILT_IN
-from tensormill.dataset.manifest import FORMAT_VERSION
+from tensormill.dataset.manifest import FORMAT_VERSION, dataset_store
 from tensormill.dataset.verify import verify
 
 ARCHIVES = sorted(HERE.glob("format*/*.tar.xz"))
@@ -30,7 +30,7 @@ def test_a_released_dataset_opens_whole_and_exports(client, tmp_path, archive):
     assert found["rows"] == expected["rows"] > 0
     assert {name: found["fields"][name] for name in expected["fields"]} == expected["fields"]
     assert "hdf5" in export(out, "hdf5", client).exports
-    assert verify(out / "dataset") == []
+    assert verify(dataset_store(out)) == []
 
 
 def test_a_released_dataset_grows_without_being_built_again(build, tmp_path):

@@ -1,6 +1,7 @@
 import pytest
 
 from tensormill.dataset.ledger import FAILED
+from tensormill.dataset.manifest import dataset_store
 from tensormill.dataset.status import failures
 
 PARAMETERS = """\
@@ -26,4 +27,4 @@ def simulate(build, tmp_path):
 @pytest.fixture
 def failed(tmp_path):
     """The failed samples of the sweep in `tmp_path`, by number."""
-    return lambda: {int(item["key"]): item for item in failures(tmp_path / "out" / "dataset", FAILED)}
+    return lambda: {int(item["key"]): item for item in failures(dataset_store(tmp_path / "out"), FAILED)}

@@ -17,7 +17,7 @@ from tensormill.core.contract.pipeline import Pipeline
 from tensormill.core.contract.settings import describe, make_settings
 from tensormill.core.driver.exports import named_exports, write_exports
 from tensormill.core.driver.session import Session
-from tensormill.dataset.manifest import dataset_folder, require_manifest
+from tensormill.dataset.manifest import dataset_store, require_manifest
 from tensormill.dataset.status import Summary, summary_of
 from tensormill.dataset.stored import StoredDataset
 from tensormill.errors import Refused, nearest
@@ -51,8 +51,8 @@ def export(
     **settings: Any,
 ) -> Summary:
     """Write exports of a finished dataset, which need none of its inputs."""
-    folder = dataset_folder(Path(out_dir))
-    manifest = require_manifest(folder)
+    store = dataset_store(Path(out_dir))
+    manifest = require_manifest(store)
     cls = installed_pipeline(manifest.pipeline) or Pipeline
     described = describe(cls.Settings)
     own, shared = _split(settings, [n for n, s in described.items() if s.kind == "export"], RunOptions)
@@ -61,13 +61,13 @@ def export(
     pipeline = cls(**{name: value for name, value in manifest.settings.items() if name in described} | own)
     exports = named_exports(pipeline, [to] if isinstance(to, str) else to)
     if not overwrite:
-        refuse_foreign_files(folder, exports)
+        refuse_foreign_files(store, exports)
     with _listeners(options, Path(out_dir)) as listeners:
-        session = Session(folder / "scratch", options, listeners, client)
-        with engine.stop_reported(session), Lock(folder), session:
-            stored = StoredDataset(folder)
+        session = Session(Path(str(store), "scratch"), options, listeners, client)
+        with engine.stop_reported(session), Lock(store), session:
+            stored = StoredDataset(store)
             write_exports(stored, exports, session, overwrite=overwrite)
-    return summary_of(folder, stored.manifest)
+    return summary_of(store, stored.manifest)
 
 
 def configure(pipeline: str | Pipeline | type[Pipeline], settings: Mapping[str, Any]) -> tuple[Pipeline, Options]:

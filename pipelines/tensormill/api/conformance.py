@@ -16,7 +16,7 @@ from tensormill.core.contract.pipeline import Pipeline
 from tensormill.core.driver.session import Session
 from tensormill.dataset.digest import row_hashes
 from tensormill.dataset.ledger import FAILED
-from tensormill.dataset.manifest import dataset_folder
+from tensormill.dataset.manifest import dataset_store
 from tensormill.dataset.status import Summary, failures
 from tensormill.dataset.stored import StoredDataset
 
@@ -39,7 +39,7 @@ def check_pipeline(pipeline: str | Pipeline | type[Pipeline], client: Any = None
         straight, broken = Path(name, "straight"), Path(name, "broken")
         summary = build(instance, straight, options, client=on)
         if not summary.rows:
-            reasons = [f"{item['key']}: {item['reason']}" for item in failures(dataset_folder(straight), FAILED)]
+            reasons = [f"{item['key']}: {item['reason']}" for item in failures(dataset_store(straight), FAILED)]
             raise AssertionError(f"no item gave any rows, so nothing was checked. {' '.join(reasons[:1])}")
         if again := build(instance, straight, replace(options, allow_drop=True), client=on).items.built:
             raise AssertionError(
@@ -47,7 +47,7 @@ def check_pipeline(pipeline: str | Pipeline | type[Pipeline], client: Any = None
                 "values each time."
             )
         _build_in_pieces(instance, broken, options, summary.items.total, on)
-        _compare(StoredDataset(dataset_folder(straight)), StoredDataset(dataset_folder(broken)))
+        _compare(StoredDataset(dataset_store(straight)), StoredDataset(dataset_store(broken)))
     return summary
 
 

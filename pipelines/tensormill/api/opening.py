@@ -6,7 +6,7 @@ from typing import Any
 
 from tensormill.api.registry import installed_pipeline
 from tensormill.core.contract.pipeline import Pipeline
-from tensormill.dataset.manifest import dataset_folder
+from tensormill.dataset.manifest import dataset_store
 from tensormill.dataset.stored import StoredDataset
 from tensormill.training.dataset import Dataset
 
@@ -16,5 +16,5 @@ def open_dataset(out_dir: str | os.PathLike[str], **options: Any) -> Dataset:
 
     Every dataset takes the option `columns`. Episodes also take `window_s` and `stride_s`.
     """
-    stored = StoredDataset(dataset_folder(Path(out_dir)))
+    stored = StoredDataset(dataset_store(Path(out_dir)))
     return (installed_pipeline(stored.manifest.pipeline) or Pipeline).open(stored, **options)

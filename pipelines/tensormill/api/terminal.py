@@ -48,10 +48,10 @@ class Terminal(logging.Handler):
                     self._say(f"to open them on your own machine, run there: {tunnel}")
             case Progress() if event.total and self._shows("info"):
                 self._draw(event) if sys.stderr.isatty() else self._log(event)
-            case ItemFailed(_, key, reason):
+            case ItemFailed(_, key, failure):
                 self._failures += 1
                 if self._failures <= _FAILURES_SHOWN:
-                    self._say(f"failed: {key}: {reason}", "warning")
+                    self._say(f"failed: {key}: {failure.reason}", "warning")
             case Finished(summary):
                 self._stop_bars()
                 self._say(outcome(summary))

@@ -43,8 +43,8 @@ def _export_settings(arguments: Sequence[str]) -> list[Setting]:
     for argument in arguments:
         with contextlib.suppress(Refused, OSError):
             if (Path(argument) / "dataset").is_dir():
-                from tensormill.dataset.manifest import dataset_folder, require_manifest
+                from tensormill.dataset.manifest import dataset_store, require_manifest
 
-                cls = installed_pipeline(require_manifest(dataset_folder(argument)).pipeline)
+                cls = installed_pipeline(require_manifest(dataset_store(argument)).pipeline)
                 return [one for one in describe(cls.Settings).values() if one.kind == "export"] if cls else []
     return []

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from tensormill.cli import FINISHED
 from tensormill.cli.parser import Parser, print_json
 from tensormill.dataset.ledger import FAILED, SKIPPED
-from tensormill.dataset.manifest import dataset_folder
+from tensormill.dataset.manifest import dataset_store
 from tensormill.dataset.status import failures
 from tensormill.text import harmless
 
@@ -18,7 +18,7 @@ def run(arguments: Sequence[str]) -> int:
     parser.add_argument("--verbose", action="store_true", help="add each one's traceback or details")
     given = parser.read(arguments)
     outcome = SKIPPED if given["skipped"] else FAILED
-    found = failures(dataset_folder(given["out_dir"]), outcome)
+    found = failures(dataset_store(given["out_dir"]), outcome)
     if given["json"]:
         print_json(found)
         return FINISHED

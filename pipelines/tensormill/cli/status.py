@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tensormill.api.wording import outcome
 from tensormill.cli import FINISHED
 from tensormill.cli.parser import Parser, print_json
-from tensormill.dataset.manifest import dataset_folder
+from tensormill.dataset.manifest import dataset_store
 from tensormill.dataset.status import status
 from tensormill.text import harmless
 
@@ -14,7 +14,7 @@ def run(arguments: Sequence[str]) -> int:
     parser = Parser("status")
     parser.add_dataset()
     given = parser.read(arguments)
-    summary = status(dataset_folder(given["out_dir"]))
+    summary = status(dataset_store(given["out_dir"]))
     if given["json"]:
         print_json(summary)
     else:

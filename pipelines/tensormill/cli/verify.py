@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tensormill.cli import FINISHED, UNFINISHED
 from tensormill.cli.parser import Parser, print_json
-from tensormill.dataset.manifest import dataset_folder
+from tensormill.dataset.manifest import dataset_store
 from tensormill.dataset.verify import mark_for_repair, verify
 from tensormill.text import harmless
 
@@ -14,10 +14,10 @@ def run(arguments: Sequence[str]) -> int:
     parser.add_dataset()
     parser.add_argument("--repair", action="store_true", help="mark what is damaged, so that the next build redoes it")
     given = parser.read(arguments)
-    folder = dataset_folder(given["out_dir"])
-    found = verify(folder)
+    store = dataset_store(given["out_dir"])
+    found = verify(store)
     if found and given["repair"]:
-        mark_for_repair(folder, found)
+        mark_for_repair(store, found)
     if given["json"]:
         print_json({"ok": not found, "damage": found})
     elif found:

@@ -1,7 +1,6 @@
 """The record of each export's files: which are ours, and what each was made from."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from urllib.parse import quote, unquote
 
 import msgspec
@@ -9,7 +8,7 @@ import xxhash
 
 from tensormill.dataset.manifest import Manifest
 from tensormill.errors import Refused
-from tensormill.store import disk
+from tensormill.store.contract import Store, Stored, read_json, write_json
 
 REPORT = "report.html"
 
@@ -19,7 +18,7 @@ class Output:
     """One exported file. Without `stored` it is only claimed: about to be written, or found damaged."""
 
     stamp: str = ""
-    stored: disk.Stored | None = None
+    stored: Stored | None = None
 
 
 @dataclass(frozen=True)
@@ -42,12 +41,12 @@ def info_stamp(manifest: Manifest) -> str:
     return xxhash.xxh3_64_hexdigest(msgspec.json.encode([manifest.info, manifest.schema], order="sorted"))
 
 
-def read_records(folder: Path) -> dict[str, Record]:
+def read_records(store: Store) -> dict[str, Record]:
     records = {}
-    for entry in disk.names_in(folder / "exports"):
+    for entry in store.names("exports"):
         if entry.endswith(".json"):
             try:
-                record = disk.read_json(folder / "exports" / entry, Record)
+                record = read_json(store, f"exports/{entry}", Record)
             except Refused:  # its files now count as someone else's, which is the safe side
                 continue
             if record and all(map(stays_inside, record.files)):
@@ -55,12 +54,12 @@ def read_records(folder: Path) -> dict[str, Record]:
     return records
 
 
-def write_record(folder: Path, name: str, record: Record) -> None:
-    disk.write_json(_path(folder, name), record)
+def write_record(store: Store, name: str, record: Record) -> None:
+    write_json(store, _path(name), record)
 
 
-def forget_record(folder: Path, name: str) -> None:
-    disk.remove(_path(folder, name))
+def forget_record(store: Store, name: str) -> None:
+    store.delete(_path(name))
 
 
 def stays_inside(path: str) -> bool:
@@ -69,5 +68,5 @@ def stays_inside(path: str) -> bool:
     return words[0] != "dataset" and "\0" not in path and not {"", ".", ".."}.intersection(words)
 
 
-def _path(folder: Path, name: str) -> Path:
-    return folder / "exports" / f"{quote(name, safe='')}.json"
+def _path(name: str) -> str:
+    return f"exports/{quote(name, safe='')}.json"

@@ -1,47 +1,57 @@
-"""A part's ledger: one entry for each of its items. It is written last, and so commits the part."""
+"""A part's ledger has one entry for each of its items. It is written last, and so commits the part."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any, NamedTuple
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import xxhash
 
-from tensormill.dataset.digest import Hashes
 from tensormill.dataset.parts import Part, parquet_bytes, read_parquet
 from tensormill.dataset.schema import Field
-from tensormill.store import disk
+from tensormill.store.contract import Store, Stored
 
 BUILT, SKIPPED, FAILED = "built", "skipped", "failed"
+
+LEDGER_SCHEMA = pa.schema(
+    {
+        "key": pa.string(),
+        "version": pa.uint64(),  # the hash of the item's value
+        "stamp": pa.uint64(),  # the hash of its files' paths, sizes and mtimes
+        "content": pa.uint64(),  # the hash of its files' bytes
+        "recipe": pa.string(),  # the id of the data settings and code that it was made with
+        "outcome": pa.string(),
+        "rows": pa.int64(),
+        "kind": pa.string(),
+        "reason": pa.string(),
+        "detail": pa.string(),
+        "note": pa.string(),
+        "digest": pa.uint64(),  # the hash of its rows
+    }
+)
+
+OUTCOME_COLUMNS = ("outcome", "kind", "reason", "detail", "note")
 
 _HEADER_KEY = b"tensormill"
 
 
-class Entry(NamedTuple):
-    """What became of one item, and what it was made from."""
+@dataclass(frozen=True)
+class Outcome:
+    """Why an item has no rows. Workers, the driver, events and `failures` all use this one shape."""
 
-    key: str
-    version: int  # hash of the item's value
-    stamp: int  # hash of its files' paths, sizes and mtimes
-    content: int  # hash of its files' bytes
-    recipe: str  # id of the data settings and code
-    outcome: str
-    rows: int = 0
+    outcome: str  # SKIPPED or FAILED
     kind: str | None = None  # of a failure: the exception's class, or how the worker ended
     reason: str | None = None
     detail: str | None = None  # of a failure: the traceback
     note: str | None = None  # JSON from the pipeline
-
-
-_TYPES = dict.fromkeys(("version", "stamp", "content"), pa.uint64()) | {"rows": pa.int64()}
+    unexpected: bool = False  # whether it counts towards stopping the build; the ledger does not keep this
 
 
 @dataclass(frozen=True)
 class Header:
-    """Kept in the ledger's metadata, so that a part can be taken up without a manifest."""
+    """What a ledger's metadata says about its part, so that the part can be taken up without a manifest."""
 
     part: Part
     schema: dict[str, Field] | None
@@ -49,39 +59,33 @@ class Header:
 
 @dataclass(frozen=True)
 class Ledger:
-    """`table` has the columns of `Entry`, and `digest`: the hash of each item's rows."""
-
-    part: Part
-    schema: dict[str, Field] | None
-    table: Any
+    header: Header
+    table: pa.Table
 
 
 def ledger_file(name: str) -> str:
     return f"ledgers/{name}.parquet"
 
 
-def write_ledger(folder: Path, header: Header, entries: Sequence[Entry], digests: Hashes) -> Part:
-    """Commit a part. The result lists the ledger among its files."""
-    columns = {
-        name: pa.array(values, _TYPES.get(name, pa.string()))
-        for name, values in zip(Entry._fields, zip(*entries, strict=True), strict=True)
-    }
-    table = pa.table(columns | {"digest": digests}, metadata={_HEADER_KEY: msgspec.json.encode(header)})
-    path = ledger_file(header.part.name)
-    return _listing(header.part, disk.write(folder / path, [parquet_bytes(table)]))
+def write_ledger(store: Store, header: Header, table: pa.Table) -> Part:
+    """Commit a part, and return it with the ledger listed among its files."""
+    table = table.replace_schema_metadata({_HEADER_KEY: msgspec.json.encode(header)})
+    return _with_ledger(header.part, store.put(ledger_file(header.part.name), [parquet_bytes(table)]))
 
 
-def read_ledger(folder: Path, name: str, columns: Sequence[str] | None = None) -> Ledger:
-    data = (folder / ledger_file(name)).read_bytes()
-    metadata = pq.read_metadata(pa.BufferReader(data)).metadata
-    header = msgspec.json.decode(metadata[_HEADER_KEY], type=Header)
-    part = _listing(header.part, disk.Stored(len(data), xxhash.xxh3_64_hexdigest(data)))
-    return Ledger(part, header.schema, read_parquet(data, columns))
+def read_ledger(store: Store, name: str, columns: Sequence[str] | None = None) -> Ledger:
+    data = store.read(ledger_file(name))
+    header = msgspec.json.decode(pq.read_metadata(pa.BufferReader(data)).metadata[_HEADER_KEY], type=Header)
+    part = _with_ledger(header.part, Stored(len(data), xxhash.xxh3_64_hexdigest(data)))
+    return Ledger(replace(header, part=part), read_parquet(data, columns))
 
 
-def entries_of(table: Any) -> Iterator[Entry]:
-    return map(Entry._make, zip(*(table[name].to_pylist() for name in Entry._fields), strict=True))
+def outcomes_in(table: pa.Table) -> Iterator[tuple[int, str, Outcome]]:
+    """The place, key and outcome of each entry of a ledger that has no rows."""
+    places = pc.indices_nonzero(pc.not_equal(table["outcome"], BUILT))
+    for place, entry in zip(places.to_pylist(), table.take(places).to_pylist(), strict=True):
+        yield place, entry["key"], Outcome(**{name: entry[name] for name in OUTCOME_COLUMNS})
 
 
-def _listing(part: Part, ledger: disk.Stored) -> Part:
+def _with_ledger(part: Part, ledger: Stored) -> Part:
     return replace(part, files=part.files | {ledger_file(part.name): ledger})

@@ -7,7 +7,8 @@ from typing import Any, TypeAlias, TypeVar
 from tensormill.dataset.parts import Part
 from tensormill.dataset.schema import Field
 from tensormill.errors import Refused
-from tensormill.store import disk
+from tensormill.store.contract import Store, read_json
+from tensormill.store.folder import Folder
 
 FORMAT_VERSION = 1
 MANIFEST, JOURNAL = "manifest.json", "journal.json"
@@ -86,7 +87,7 @@ class Journal:
     items: Counts = Counts()
     rows: int = 0
     stage: str = ""
-    pardoned: tuple[tuple[int, str], ...] = ()  # (run, kind) of the failures that stopped a build
+    pardoned: tuple[tuple[int, str], ...] = ()  # (run, kind) of failures that stopped a build, and so are ignored
     damaged: tuple[str, ...] = ()  # names of parts and combining stages
 
 
@@ -95,32 +96,33 @@ class _Versioned:
     format_version: int
 
 
-def dataset_folder(out_dir: Path | str) -> Path:
-    return Path(out_dir).absolute() / "dataset"
+def dataset_store(out_dir: Path | str) -> Store:
+    """The store of the dataset in a build's output folder."""
+    return Folder(Path(out_dir).absolute() / "dataset")
 
 
-def read_manifest(folder: Path, name: str = MANIFEST) -> Manifest | None:
-    return _read(folder / name, Manifest)
+def read_manifest(store: Store, name: str = MANIFEST) -> Manifest | None:
+    return _read(store, name, Manifest)
 
 
-def read_journal(folder: Path) -> Journal | None:
-    return _read(folder / JOURNAL, Journal)
+def read_journal(store: Store) -> Journal | None:
+    return _read(store, JOURNAL, Journal)
 
 
-def require_manifest(folder: Path) -> Manifest:
-    manifest = read_manifest(folder)
+def require_manifest(store: Store) -> Manifest:
+    manifest = read_manifest(store)
     if manifest:
         return manifest
-    if read_journal(folder):
-        raise Refused(f"{folder.parent}: the first build here has not finished. Run it again to finish it.")
-    raise Refused(f"{folder.parent}: no dataset here. Give the folder that was a build's --out-dir.")
+    if read_journal(store):
+        raise Refused(f"{store.at('..')}: the first build here has not finished. Run it again to finish it.")
+    raise Refused(f"{store.at('..')}: no dataset here. Give the folder that was a build's --out-dir.")
 
 
-def _read(path: Path, kind: type[T]) -> T | None:
-    versioned = disk.read_json(path, _Versioned)
+def _read(store: Store, path: str, kind: type[T]) -> T | None:
+    versioned = read_json(store, path, _Versioned)
     if versioned and versioned.format_version > FORMAT_VERSION:
         raise NewerFormat(
-            f"{path}: format version {versioned.format_version} is newer than this tensormill reads "
+            f"{store}/{path}: format version {versioned.format_version} is newer than this tensormill reads "
             f"(version {FORMAT_VERSION}). Upgrade tensormill."
         )
-    return disk.read_json(path, kind)
+    return read_json(store, path, kind)

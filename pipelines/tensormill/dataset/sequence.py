@@ -1,31 +1,36 @@
 """Parts end to end, read as one run of rows."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tensormill.dataset.parts import Part, PartReader
+from tensormill.dataset.part_reader import PartReader
+from tensormill.dataset.parts import Part
 from tensormill.dataset.rows import Ragged, Rows, concatenate, offsets_of
 from tensormill.dataset.schema import Field, Schema, arrow_type
+from tensormill.store.contract import Store
 
 
 class PartSequence:
     """Reads ranges in order with little memory: only the part that was read last stays open."""
 
-    def __init__(self, folder: Path, schema: Schema, parts: Sequence[Part]) -> None:
-        self.folder, self.schema = folder, schema
+    def __init__(self, store: Store, schema: Schema, parts: Sequence[Part]) -> None:
+        self.store, self.schema = store, schema
         self.parts = [part for part in parts if part.rows]
         self.starts = offsets_of([part.rows for part in self.parts])
         self._open: PartReader | None = None
 
+    def new_reader(self, index: int) -> PartReader:
+        return PartReader(self.store, self.schema, self.parts[index])
+
     def reader(self, index: int) -> PartReader:
+        """The reader of a part, which is the previous one if that was of the same part."""
         reader = self._open
         if reader is None or reader.part is not self.parts[index]:
-            reader = self._open = PartReader(self.folder, self.schema, self.parts[index])
+            reader = self._open = self.new_reader(index)
         return reader
 
     def read(self, start: int, stop: int, names: Sequence[str]) -> Rows:

@@ -10,7 +10,6 @@ import json
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
@@ -18,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensormill.dataset.schema import Field
-from tensormill.store import disk
+from tensormill.store.contract import Store, Stored
 
 _CHUNK_BYTES = 1 << 20
 _BYTES_CODEC = {"name": "bytes", "configuration": {"endian": "little"}}
@@ -39,14 +38,14 @@ def node_name(name: str) -> str:
     return quoted.replace(".", "%2E") if quoted.strip(".") == "" or quoted == "zarr.json" else quoted
 
 
-def shard_path(group: Path, name: str, field: Field, extent: Extent) -> Path:
+def shard_path(group: str, name: str, field: Field, extent: Extent) -> str:
     axes = len(field.shape) + (extent.length is not None)
-    return group / node_name(name) / ("c" + ".0" * axes)
+    return f"{group}/{node_name(name)}/c" + ".0" * axes
 
 
 def write_array(
-    group: Path, name: str, field: Field, pieces: Sequence[NDArray[Any]], lengths: NDArray[np.int64]
-) -> tuple[Extent, dict[Path, disk.Stored]]:
+    store: Store, group: str, name: str, field: Field, pieces: Sequence[NDArray[Any]], lengths: NDArray[np.int64]
+) -> tuple[Extent, dict[str, Stored]]:
     """Write [rows, length, ...] if all rows have one length, and else [sum of lengths, ...]."""
     same = bool((lengths == lengths[0]).all())
     extent = Extent(int(lengths.sum()), int(lengths[0]) if same else None)
@@ -57,14 +56,14 @@ def write_array(
     chunks = math.ceil(shape[0] / chunk_steps)
 
     path = shard_path(group, name, field, extent)
-    metadata = path.with_name("zarr.json")
-    files = {metadata: disk.write(metadata, [_metadata(field, shape, chunk_steps, chunks)])}
+    metadata = f"{group}/{node_name(name)}/zarr.json"
+    files = {metadata: store.put(metadata, [_metadata(field, shape, chunk_steps, chunks)])}
     if step_bytes:
         chunk_bytes = chunk_steps * step_bytes
         padding = bytes(chunks * chunk_bytes - shape[0] * step_bytes)
         index = np.array([(chunk * chunk_bytes, chunk_bytes) for chunk in range(chunks)], "<u8")
         data = (np.ascontiguousarray(piece).reshape(-1).view(np.uint8) for piece in pieces)
-        files[path] = disk.write(path, itertools.chain(data, [padding, index.tobytes()]))
+        files[path] = store.put(path, itertools.chain(data, [padding, index.tobytes()]))
     return extent, files
 
 

@@ -3,13 +3,12 @@
 import contextlib
 import json
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import pyarrow.compute as pc
 
 from tensormill.dataset.export_records import dataset_stamp, read_records
-from tensormill.dataset.ledger import FAILED, Entry, entries_of, read_ledger
+from tensormill.dataset.ledger import FAILED, Outcome, outcomes_in, read_ledger
 from tensormill.dataset.manifest import (
     Counts,
     Journal,
@@ -19,7 +18,7 @@ from tensormill.dataset.manifest import (
     require_manifest,
 )
 from tensormill.dataset.parts import run_of
-from tensormill.store import disk
+from tensormill.store.contract import Store
 from tensormill.store.lock import holder_of
 
 EARLIER = "earlier"
@@ -40,17 +39,17 @@ class Summary:
     exports: tuple[str, ...] = ()
 
 
-def status(folder: Path) -> Summary:
-    state = "running" if holder_of(folder) else "unfinished"
-    if journal := _journal_below(folder):
+def status(store: Store) -> Summary:
+    state = "running" if holder_of(store) else "unfinished"
+    if journal := _journal_below(store):
         return Summary(state, journal.pipeline, journal.items, journal.rows, None, stage=journal.stage or None)
-    if state == "running" and read_manifest(folder) is None:
+    if state == "running" and read_manifest(store) is None:
         return Summary(state, "", Counts(), 0, None, stage="planning")
-    return summary_of(folder, require_manifest(folder), running=state == "running")
+    return summary_of(store, require_manifest(store), running=state == "running")
 
 
-def summary_of(folder: Path, manifest: Manifest, *, running: bool = False) -> Summary:
-    records = {name: record for name, record in read_records(folder).items() if not record.released}
+def summary_of(store: Store, manifest: Manifest, *, running: bool = False) -> Summary:
+    records = {name: record for name, record in read_records(store).items() if not record.released}
     exports = tuple(name for name, record in records.items() if record.made_from == dataset_stamp(manifest))
     finished = all(record.made_from for record in records.values())
     state = "running" if running else "finished" if finished else "unfinished"
@@ -65,38 +64,38 @@ def summary_of(folder: Path, manifest: Manifest, *, running: bool = False) -> Su
     )
 
 
-def failures(folder: Path, outcome: str = FAILED) -> list[dict[str, Any]]:
+def failures(store: Store, outcome: str = FAILED) -> list[dict[str, Any]]:
     """The failed (or skipped) items. An unfinished build's parts count over the manifest's."""
-    if _journal_below(folder / EARLIER):
-        return failures(folder / EARLIER, outcome)
-    journal = read_journal(folder)
-    manifest = read_manifest(folder) if journal or holder_of(folder) else require_manifest(folder)
-    found: dict[str, Entry] = {}
-    for name in live_part_names(folder, manifest):
+    if _journal_below(store.at(EARLIER)):
+        return failures(store.at(EARLIER), outcome)
+    journal = read_journal(store)
+    manifest = read_manifest(store) if journal or holder_of(store) else require_manifest(store)
+    found: dict[str, Outcome] = {}
+    for name in live_part_names(store, manifest):
         with contextlib.suppress(FileNotFoundError):  # a running build may have just swept it
-            table = read_ledger(folder, name).table
+            table = read_ledger(store, name).table
             if journal and found:
                 for key in table["key"].to_pylist():
                     found.pop(key, None)
-            for entry in entries_of(table.filter(pc.equal(table["outcome"], outcome))):
+            for _, key, entry in outcomes_in(table.filter(pc.equal(table["outcome"], outcome))):
                 if not journal or (run_of(name), entry.kind) not in journal.pardoned:
-                    found[entry.key] = entry
-    return [_described(entry) for entry in found.values()]
+                    found[key] = entry
+    return [_described(key, entry) for key, entry in found.items()]
 
 
-def live_part_names(folder: Path, manifest: Manifest | None) -> list[str]:
+def live_part_names(store: Store, manifest: Manifest | None) -> list[str]:
     """The manifest's parts, then those that later runs wrote, oldest run first."""
-    names = [entry.removesuffix(".parquet") for entry in disk.names_in(folder / "ledgers")]
+    names = [entry.removesuffix(".parquet") for entry in store.names("ledgers")]
     later = [name for name in names if (run_of(name) or 0) > (manifest.run if manifest else 0)]
     committed = [part.name for part in manifest.parts] if manifest else []
     return committed + sorted(later, key=lambda name: run_of(name) or 0)
 
 
-def _journal_below(folder: Path) -> Journal | None:
-    earlier = _journal_below(folder / EARLIER) if (folder / EARLIER).is_dir() else None
-    return earlier or read_journal(folder)
+def _journal_below(store: Store) -> Journal | None:
+    earlier = _journal_below(store.at(EARLIER)) if store.stat(EARLIER) else None
+    return earlier or read_journal(store)
 
 
-def _described(entry: Entry) -> dict[str, Any]:
+def _described(key: str, entry: Outcome) -> dict[str, Any]:
     more = {"kind": entry.kind, "traceback": entry.detail} if entry.outcome == FAILED else {"detail": entry.detail}
-    return {"key": entry.key, "reason": entry.reason, **more, "note": json.loads(entry.note or "null")}
+    return {"key": key, "reason": entry.reason, **more, "note": json.loads(entry.note or "null")}

@@ -6,12 +6,16 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from tensormill.dataset.ledger import read_ledger
 from tensormill.dataset.manifest import MANIFEST, Manifest, read_manifest, require_manifest
 from tensormill.dataset.rows import Rows
 from tensormill.dataset.schema import ITEM_COLUMN
 from tensormill.dataset.sequence import PartSequence
 from tensormill.errors import Refused, nearest
+from tensormill.store.contract import Store
+from tensormill.store.folder import Folder
 
 
 class StoredDataset:
@@ -20,12 +24,12 @@ class StoredDataset:
     It pickles as a path, so it can be an argument of any number of tasks.
     """
 
-    def __init__(self, folder: Path, manifest: Manifest | None = None, manifest_name: str = MANIFEST) -> None:
-        self.folder = folder
-        self.manifest = manifest or require_manifest(folder)
+    def __init__(self, store: Store, manifest: Manifest | None = None, manifest_name: str = MANIFEST) -> None:
+        self.store = store
+        self.manifest = manifest or require_manifest(store)
         self._manifest_name = manifest_name
-        self.main = PartSequence(folder, self.manifest.schema, self.manifest.parts)
-        added = [PartSequence(folder / c.folder, c.schema, c.parts) for c in self.manifest.combined.values()]
+        self.main = PartSequence(store, self.manifest.schema, self.manifest.parts)
+        added = [PartSequence(store.at(c.folder), c.schema, c.parts) for c in self.manifest.combined.values()]
         self._sequences = {name: parts for parts in (self.main, *added) for name in parts.schema}
         self.schema = {name: parts.schema[name] for name, parts in self._sequences.items()}
 
@@ -33,7 +37,12 @@ class StoredDataset:
         return self.manifest.rows
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self.folder, self._manifest_name, self.manifest.digest, self.manifest.finished_at)
+        return _reopen, (self.store, self._manifest_name, self.manifest.digest, self.manifest.finished_at)
+
+    @property
+    def folder(self) -> Path:
+        """The dataset's own folder, `OUT/dataset`."""
+        return Path(str(self.store))
 
     @property
     def info(self) -> dict[str, Any]:
@@ -64,14 +73,15 @@ class StoredDataset:
         """Each part's rows as (start, stop): the cheapest way to share out the dataset among tasks."""
         return list(pairwise(self.main.starts.tolist()))
 
-    def ledgers(self, columns: Sequence[str] | None = None) -> Iterator[Any]:
+    def ledgers(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         """Every item's entry, in item order, as one Arrow table a part."""
-        return (read_ledger(self.folder, part.name, columns).table for part in self.manifest.parts)
+        return (read_ledger(self.store, part.name, columns).table for part in self.manifest.parts)
 
 
 @lru_cache(maxsize=4)
-def _reopen(folder: Path, manifest_name: str, digest: str, finished_at: str) -> StoredDataset:
-    manifest = read_manifest(folder, manifest_name)
+def _reopen(store: Store | Path, manifest_name: str, digest: str, finished_at: str) -> StoredDataset:
+    store = Folder(store) if isinstance(store, Path) else store  # The first release pickled a path.
+    manifest = read_manifest(store, manifest_name)
     if manifest is None or manifest.digest != digest:
-        raise Refused(f"{folder.parent}: moved or rebuilt since it was opened ({finished_at}). Open it again.")
-    return StoredDataset(folder, manifest, manifest_name)
+        raise Refused(f"{store.at('..')}: moved or rebuilt since it was opened ({finished_at}). Open it again.")
+    return StoredDataset(store, manifest, manifest_name)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
@@ -19,7 +19,7 @@ from tensormill.dataset.manifest import (
     require_manifest,
 )
 from tensormill.dataset.parts import Part, rows_path
-from tensormill.store import disk
+from tensormill.store.contract import Store, Stored, inspect_in, size_in, write_json
 from tensormill.store.lock import Lock
 
 
@@ -33,25 +33,25 @@ class Damage:
     export: str | None = None
 
 
-def verify(folder: Path) -> list[Damage]:
-    manifest = require_manifest(folder)
+def verify(store: Store) -> list[Damage]:
+    manifest = require_manifest(store)
     with ThreadPoolExecutor(4) as pool:
-        found = [d for damage in pool.map(lambda p: list(_check_part(folder, p)), manifest.parts) for d in damage]
+        found = [d for damage in pool.map(lambda p: list(_check_part(store, p)), manifest.parts) for d in damage]
     if sum(part.rows for part in manifest.parts) != manifest.rows:
         found.append(Damage("dataset/manifest.json", "its row count is not the sum of its parts'"))
     for name, combined in manifest.combined.items():
         for part in combined.parts:
-            for path, problem in file_problems(folder / combined.folder, part):
+            for path, problem in file_problems(store.at(combined.folder), part):
                 found.append(Damage(f"dataset/{combined.folder}/{path}", problem, part=name))
-    return found + list(_check_exports(folder, manifest))
+    return found + list(_check_exports(store, manifest))
 
 
-def mark_for_repair(folder: Path, found: list[Damage]) -> None:
+def mark_for_repair(store: Store, found: list[Damage]) -> None:
     """Make the next build redo the damaged parts and exported files, and nothing else."""
-    with Lock(folder):
-        manifest = require_manifest(folder)
+    with Lock(store):
+        manifest = require_manifest(store)
         if parts := {damage.part for damage in found if damage.part}:
-            journal = read_journal(folder) or Journal(
+            journal = read_journal(store) or Journal(
                 FORMAT_VERSION,
                 manifest.pipeline,
                 manifest.run,
@@ -59,47 +59,47 @@ def mark_for_repair(folder: Path, found: list[Damage]) -> None:
                 manifest.items,
                 manifest.rows,
             )
-            disk.write_json(folder / JOURNAL, replace(journal, damaged=(*journal.damaged, *sorted(parts))))
-        for name, record in read_records(folder).items():
+            write_json(store, JOURNAL, replace(journal, damaged=(*journal.damaged, *sorted(parts))))
+        for name, record in read_records(store).items():
             if claims := {d.path: Output() for d in found if d.export == name and d.path in record.files}:
-                write_record(folder, name, replace(record, made_from="", files=record.files | claims))
+                write_record(store, name, replace(record, made_from="", files=record.files | claims))
 
 
-def file_problems(folder: Path, part: Part) -> Iterator[tuple[str, str]]:
+def file_problems(store: Store, part: Part) -> Iterator[tuple[str, str]]:
     for path, stored in part.files.items():
-        if problem := _file_problem(folder / path, stored):
+        if problem := _file_problem(store, path, stored):
             yield path, problem
 
 
-def _file_problem(path: Path, stored: disk.Stored) -> str | None:
-    size = disk.size_of(path)
+def _file_problem(store: Store, path: str, stored: Stored) -> str | None:
+    size = size_in(store, path)
     if size is None:
         return "is missing"
     if size != stored.size:
         return f"has {size} bytes, not {stored.size}"
-    return None if disk.inspect(path) == stored else "does not match its checksum"
+    return None if inspect_in(store, path) == stored else "does not match its checksum"
 
 
-def _check_part(folder: Path, part: Part) -> Iterator[Damage]:
-    problems = list(file_problems(folder, part))
+def _check_part(store: Store, part: Part) -> Iterator[Damage]:
+    problems = list(file_problems(store, part))
     for path, problem in problems:
         yield Damage(f"dataset/{path}", problem, part=part.name)
     if problems or not part.rows:
         return
-    in_ledger = pc.sum(read_ledger(folder, part.name, ["rows"]).table["rows"]).as_py()
-    in_file = pq.read_metadata(rows_path(folder, part.name)).num_rows
+    in_ledger = pc.sum(read_ledger(store, part.name, ["rows"]).table["rows"]).as_py()
+    in_file = pq.read_metadata(pa.BufferReader(store.mapped(rows_path(part.name)))).num_rows
     if not part.rows == in_ledger == in_file:
         problem = f"has {in_file} rows; its ledger says {in_ledger} and the manifest {part.rows}"
-        yield Damage(rows_path(Path("dataset"), part.name).as_posix(), problem, part=part.name)
+        yield Damage(f"dataset/{rows_path(part.name)}", problem, part=part.name)
 
 
-def _check_exports(folder: Path, manifest: Manifest) -> Iterator[Damage]:
-    for name, record in read_records(folder).items():
+def _check_exports(store: Store, manifest: Manifest) -> Iterator[Damage]:
+    for name, record in read_records(store).items():
         if record.released:
             continue
         if record.made_from != dataset_stamp(manifest):
             problem = f"the {name} export is unfinished or older than the dataset"
             yield Damage(f"dataset/exports/{name}.json", problem, export=name)
         for path, output in record.files.items():
-            if output.stored and (found := _file_problem(folder.parent / path, output.stored)):
+            if output.stored and (found := _file_problem(store.at(".."), path, output.stored)):
                 yield Damage(path, found, export=name)

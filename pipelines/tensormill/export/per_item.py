@@ -19,7 +19,7 @@ from tensormill.dataset.export_records import (
 from tensormill.dataset.stored import StoredDataset
 from tensormill.errors import Unfinished
 from tensormill.export.contract import ItemExport, Work
-from tensormill.export.ownership import delete, is_there, refuse_unowned
+from tensormill.export.ownership import is_there, refuse_unowned
 from tensormill.store import disk
 
 _MOST_FILES_A_TASK, _FEWEST_TASKS = 256, 24
@@ -37,31 +37,31 @@ class _File:
 def export_items(
     stored: StoredDataset, name: str, export: ItemExport, settings: str, work: Work, *, overwrite: bool
 ) -> None:
-    folder, out_dir = stored.folder, stored.folder.parent
-    old = read_records(folder).get(name, Record())
+    store, out = stored.store, stored.store.at("..")
+    old = read_records(store).get(name, Record())
     wanted = {file.path: file for file in _files_of(stored, export, settings)}
     files = {
         path: output
         for path, output in old.files.items()
-        if path in wanted and output.stamp == wanted[path].stamp and is_there(out_dir, path, output)
+        if path in wanted and output.stamp == wanted[path].stamp and is_there(out, path, output)
     }
     todo = [file for path, file in wanted.items() if path not in files]
     if not overwrite:
-        refuse_unowned(folder, (file.path for file in todo))
+        refuse_unowned(store, (file.path for file in todo))
     if todo or len(files) < len(old.files):
         files |= {file.path: Output() for file in todo}
-        write_record(folder, name, Record(files=old.files | files))
-        delete(out_dir, old.files.keys() - wanted.keys())
+        write_record(store, name, Record(files=old.files | files))
+        out.discard(old.files.keys() - wanted.keys())
     size = max(1, min(_MOST_FILES_A_TASK, len(todo) // _FEWEST_TASKS))
     tasks = [todo[start : start + size] for start in range(0, len(todo), size)]
     record_at = time.monotonic() + _RECORD_EVERY_S
     for written in work.map(f"export {name}", partial(_write_files, stored, export, work.scratch), tasks):
         files |= written
         if (began := time.monotonic()) > record_at:
-            write_record(folder, name, Record(files=files))
+            write_record(store, name, Record(files=files))
             record_at = began + max(_RECORD_EVERY_S, 20 * (time.monotonic() - began))
     if (record := Record(dataset_stamp(stored.manifest), settings, files)) != old:
-        write_record(folder, name, record)
+        write_record(store, name, record)
 
 
 def _files_of(stored: StoredDataset, export: ItemExport, settings: str) -> Iterator[_File]:
@@ -85,12 +85,7 @@ def _write_files(stored: StoredDataset, export: ItemExport, scratch: Path, files
             temporary = scratch / f"{disk.token()}{disk.token()}"
             pieces = export.encode(stored.read(file.start, file.stop), stored.info)
             written[file.path] = Output(file.stamp, disk.write(temporary, pieces, sync=False))
-            arrivals.append(syncer.submit(_deliver, temporary, stored.folder.parent / file.path))
+            arrivals.append(syncer.submit(stored.store.at("..").put_file, file.path, temporary))
         for arrival in arrivals:
             arrival.result()
     return written
-
-
-def _deliver(finished: Path, path: Path) -> None:
-    disk.publish(finished, path)
-    disk.uncache(path)

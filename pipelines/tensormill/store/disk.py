@@ -1,4 +1,4 @@
-"""All writing to a dataset's folder. A commit is always one file arriving under its final name."""
+"""Write local files so that they appear whole or not at all, and tell which errors are outages."""
 
 import contextlib
 import errno
@@ -6,16 +6,12 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
-import msgspec
 import xxhash
 
-from tensormill.errors import Refused
-
-T = TypeVar("T")
+from tensormill.store.contract import Stored
 
 _WRITE_BEHIND_BYTES = 2 << 20
 _OUTAGES = frozenset(
@@ -24,26 +20,15 @@ _OUTAGES = frozenset(
 )
 
 
-@dataclass(frozen=True)
-class Stored:
-    """What a file held when it was written. The checksum is XXH3-64, in hexadecimal."""
-
-    size: int
-    checksum: str
-
-
 def token() -> str:
     """A name that no other attempt will pick."""
     return secrets.token_hex(4)
 
 
-def write(path: Path, pieces: Iterable[Any], *, scratch: Path | None = None, sync: bool = True) -> Stored:
-    """Write buffers end to end, so that `path` appears whole or not at all.
-
-    The unfinished file lies in `scratch`, or hidden beside `path`.
-    """
+def write(path: Path, pieces: Iterable[Any], *, sync: bool = True) -> Stored:
+    """Write buffers end to end, into a hidden file that is renamed to `path` once it is whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = (scratch or path.parent) / f".{token()}.tmp"
+    temporary = path.parent / f".{token()}.tmp"
     checksum, size = xxhash.xxh3_64(), 0
     try:
         with open(temporary, "wb") as file:
@@ -107,20 +92,12 @@ def inspect(path: Path | str) -> Stored:
     return Stored(size, checksum.hexdigest())
 
 
-def size_of(path: Path | str) -> int | None:
-    """A file's size, or None if it is not there."""
-    try:
-        return os.stat(path).st_size
-    except (FileNotFoundError, NotADirectoryError):
-        return None
+def map_file(path: Path | str) -> Any:
+    """A file's bytes as an Arrow buffer. Unlike Python's own mmap, this keeps no file descriptor open."""
+    import pyarrow as pa
 
-
-def names_in(folder: Path) -> list[str]:
-    """The sorted names in a folder that may not exist."""
-    try:
-        return sorted(os.listdir(folder))
-    except (FileNotFoundError, NotADirectoryError):
-        return []
+    with pa.memory_map(str(path)) as file:
+        return file.read_buffer()
 
 
 def remove(path: Path) -> None:
@@ -130,22 +107,6 @@ def remove(path: Path) -> None:
     else:
         with contextlib.suppress(FileNotFoundError, NotADirectoryError):
             path.unlink()
-
-
-def write_json(path: Path, value: object, *, sync: bool = True) -> None:
-    write(path, [msgspec.json.format(msgspec.json.encode(value), indent=1), b"\n"], sync=sync)
-
-
-def read_json(path: Path, kind: type[T]) -> T | None:
-    """One of the dataset's own JSON files, or None if it is not there."""
-    try:
-        return msgspec.json.decode(path.read_bytes(), type=kind)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise Refused(
-            f"{path}: damaged, or not made by tensormill ({error}). Build with --overwrite to replace it."
-        ) from None
 
 
 def is_outage(error: BaseException | None) -> bool:

@@ -1,4 +1,4 @@
-"""One writer a dataset. The lock is a file with a heartbeat, since flock is unreliable across nodes."""
+"""A dataset has one writer at a time. The lock is a file with a heartbeat, since flock is unreliable across nodes."""
 
 import contextlib
 import os
@@ -6,7 +6,6 @@ import socket
 import threading
 import time
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import msgspec
@@ -14,6 +13,7 @@ import psutil
 
 from tensormill.errors import Refused, Unfinished
 from tensormill.store import disk
+from tensormill.store.contract import Store
 
 LOCK = "lock.json"
 _HEARTBEAT_S = 5.0
@@ -29,15 +29,15 @@ class Holder:
     token: str
 
 
-def holder_of(folder: Path) -> Holder | None:
+def holder_of(store: Store) -> Holder | None:
     """The live holder of a dataset's lock, if it has one."""
     try:
-        holder = msgspec.json.decode((folder / LOCK).read_bytes(), type=Holder)
-        silent_s = time.time() - (folder / LOCK).stat().st_mtime
+        holder = msgspec.json.decode(store.read(LOCK), type=Holder)
     except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError):
         return None
     if (holder.host, holder.pid_space) != (socket.gethostname(), _pid_space()):
-        return holder if silent_s < _SILENCE_S else None
+        listed = store.stat(LOCK)
+        return holder if listed and time.time() - listed.modified_s < _SILENCE_S else None
     try:
         process = psutil.Process(holder.pid)
         alive = process.status() != psutil.STATUS_ZOMBIE and abs(_started_s(process) - holder.started_s) < 2
@@ -46,10 +46,10 @@ def holder_of(folder: Path) -> Holder | None:
     return holder if alive else None
 
 
-def refuse_if_busy(folder: Path) -> None:
-    if holder := holder_of(folder):
+def refuse_if_busy(store: Store) -> None:
+    if holder := holder_of(store):
         raise Refused(
-            f"{folder.parent}: another build is running here (process {holder.pid} on {holder.host}). "
+            f"{store.at('..')}: another build is running here (process {holder.pid} on {holder.host}). "
             "Wait for it, stop it, or use another --out-dir. A dead node's lock lapses after a minute."
         )
 
@@ -57,15 +57,14 @@ def refuse_if_busy(folder: Path) -> None:
 class Lock:
     """Held for the length of a `with` block."""
 
-    def __init__(self, folder: Path) -> None:
-        self._path = folder / LOCK
+    def __init__(self, store: Store) -> None:
+        self._store = store
         me = Holder(socket.gethostname(), os.getpid(), _pid_space(), _started_s(psutil.Process()), disk.token())
         self._text = msgspec.json.encode(me)
         self._released = threading.Event()
 
     def __enter__(self) -> Self:
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        while not self._create():
+        while not self._store.put_if_absent(LOCK, self._text):
             self._clear_if_stale()
         threading.Thread(target=self._beat, name="tensormill-lock", daemon=True).start()
         return self
@@ -74,33 +73,24 @@ class Lock:
         self._released.set()
         with contextlib.suppress(OSError):
             if self._read() == self._text:
-                self._path.unlink()
+                self._store.delete(LOCK)
 
     def confirm(self) -> None:
         """Call before a commit: a process that stood still for a minute may have lost the lock."""
         if self._read() != self._text:
-            raise Unfinished(f"{self._path}: another build took this folder over, so this one stops.")
-
-    def _create(self) -> bool:
-        try:
-            descriptor = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
-        except FileExistsError:
-            return False
-        with open(descriptor, "wb") as file:
-            file.write(self._text)
-        return True
+            raise Unfinished(f"{self._store}/{LOCK}: another build took this folder over, so this one stops.")
 
     def _clear_if_stale(self) -> None:
         seen = self._read()
-        refuse_if_busy(self._path.parent)
+        refuse_if_busy(self._store)
         # A lock that is being written, or that a rival is replacing, changes during this pause.
         time.sleep(0.05 if seen else 0.5)
         if self._read() == seen:
-            disk.remove(self._path)
+            self._store.delete(LOCK)
 
     def _read(self) -> bytes | None:
         try:
-            return self._path.read_bytes()
+            return self._store.read(LOCK)
         except FileNotFoundError:
             return None
 
@@ -108,7 +98,7 @@ class Lock:
         while not self._released.wait(_HEARTBEAT_S):
             with contextlib.suppress(OSError):
                 if self._read() == self._text:
-                    os.utime(self._path)
+                    self._store.touch(LOCK)
 
 
 def _started_s(process: psutil.Process) -> float:

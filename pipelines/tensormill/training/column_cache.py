@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from tensormill.dataset.schema import arrow_type
 from tensormill.dataset.sequence import PartSequence
+from tensormill.store.disk import map_file
 from tensormill.training.collate import null_value
-from tensormill.training.mapped_arrays import Indices, by_part, locate, map_file, untouched
+from tensormill.training.mapped_arrays import Indices, by_part, locate, untouched
 
 _MOST_HELD_BYTES = 128 << 20
 _FEW_ROWS = 8  # a part, below which one Arrow call for each row costs less than one for each part

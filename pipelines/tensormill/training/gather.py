@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tensormill.dataset.parts import read_parquet, rows_path
 from tensormill.dataset.rows import offsets_of
 from tensormill.dataset.schema import ITEM_COLUMN, Field, Schema, length_column
 from tensormill.dataset.sequence import PartSequence
 from tensormill.dataset.stored import StoredDataset
 from tensormill.training.column_cache import FlatColumn, ObjectColumn, numpy_type
-from tensormill.training.mapped_arrays import Indices, MappedArray, explained_if_gone, locate, map_file, untouched
+from tensormill.training.mapped_arrays import Indices, MappedArray, locate, untouched
 
 
 class Gatherer:
@@ -116,9 +115,7 @@ class _Array:
 
 
 def _load(parts: PartSequence, part: int, fields: Sequence[_Column | _Array]) -> None:
-    path = rows_path(parts.folder, parts.parts[part].name)
-    with explained_if_gone(path):
-        table = read_parquet(map_file(path), [field.parquet_name for field in fields])
+    table = parts.new_reader(part).table([field.parquet_name for field in fields])
     for field in fields:
         field.add(part, table[field.parquet_name].combine_chunks())
         field.unread[part] = False

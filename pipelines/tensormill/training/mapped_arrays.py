@@ -1,20 +1,13 @@
 """An array's rows, in any order, copied straight out of memory-mapped shards."""
 
-import contextlib
-import errno
-import math
 import mmap
 from collections.abc import Iterator
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
-from tensormill.dataset import shards
-from tensormill.dataset.parts import arrays_path
 from tensormill.dataset.sequence import PartSequence
 
 Indices = NDArray[np.int64]
@@ -35,24 +28,9 @@ def by_part(owners: Indices) -> Iterator[tuple[int, Indices]]:
     return ((int(owners[order[start]]), order[start:stop]) for start, stop in pairwise(edges))
 
 
-def map_file(path: Path | str) -> Any:
-    """A file's bytes as an Arrow buffer. Unlike Python's own mmap, it keeps no file descriptor open."""
-    with pa.memory_map(str(path)) as file:
-        return file.read_buffer()
-
-
 def untouched(count: int, dtype: np.dtype[Any]) -> NDArray[Any]:
     """Zeros that take memory only where they are written. numpy's own would come in huge pages, or used ones."""
     return np.frombuffer(mmap.mmap(-1, max(1, count * dtype.itemsize), access=mmap.ACCESS_COPY), dtype, count)
-
-
-@contextlib.contextmanager
-def explained_if_gone(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except FileNotFoundError:
-        cure = "If the dataset was moved or rebuilt since it was opened, open it again; else run tensormill verify"
-        raise FileNotFoundError(errno.ENOENT, f"A part is gone. {cure}", str(path)) from None
 
 
 class MappedArray:
@@ -67,7 +45,7 @@ class MappedArray:
         """[sum of the part's lengths, ...], read-only."""
         shard = self._shards.get(part)
         if shard is None:
-            shard = self._map(part)
+            shard = self._parts.new_reader(part).mapped(self._name)
             if len(self._shards) < self._most:  # later ones are mapped anew each time, as good as any rule if shuffled
                 self._shards[part] = shard
         return shard
@@ -89,15 +67,3 @@ class MappedArray:
         """For each row, a read-only [length, ...] from `start` on in the shard of that row's part."""
         spans = zip(locate(self._parts, rows)[0].tolist(), starts.tolist(), lengths.tolist(), strict=True)
         return [self.shard(part)[start : start + length] for part, start, length in spans]
-
-    def _map(self, index: int) -> NDArray[Any]:
-        part, field = self._parts.parts[index], self._field
-        shape = (part.arrays[self._name].total, *field.tail)
-        if not math.prod(shape):
-            return np.empty(shape, field.dtype)
-        path = shards.shard_path(arrays_path(self._parts.folder, part.name), self._name, field, part.arrays[self._name])
-        with explained_if_gone(path):
-            data = map_file(path)
-        if data.size < math.prod(shape) * np.dtype(field.dtype).itemsize:
-            raise OSError(f"{path} is cut short. Run tensormill verify --repair, then build.")
-        return np.frombuffer(data, field.dtype, math.prod(shape)).reshape(shape)

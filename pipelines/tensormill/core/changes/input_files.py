@@ -14,6 +14,7 @@ import xxhash
 from tensormill.dataset.export_records import REPORT, read_records
 from tensormill.errors import Refused
 from tensormill.store import disk
+from tensormill.store.contract import Store
 
 NO_FILES, MISSING = 0, 1
 """Stamps with a meaning. Any other is a hash."""
@@ -23,10 +24,10 @@ _own_output: ContextVar[frozenset[str]] = ContextVar("own_output", default=froze
 
 
 @contextlib.contextmanager
-def leaving_out(folder: Path) -> Iterator[None]:
+def leaving_out(store: Store) -> Iterator[None]:
     """An output folder may lie among the inputs. In this block, no pattern matches a dataset or its exports."""
-    out_dir = os.path.realpath(folder.parent)
-    names = [folder.name, REPORT, *(path for record in read_records(folder).values() for path in record.files)]
+    out_dir = os.path.realpath(str(store.at("..")))
+    names = ["dataset", REPORT, *(path for record in read_records(store).values() for path in record.files)]
     token = _own_output.set(frozenset(f"{out_dir}/{name}" for name in names))
     try:
         yield

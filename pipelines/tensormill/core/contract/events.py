@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+from tensormill.dataset.ledger import Outcome
 from tensormill.dataset.status import Summary
 
 
@@ -48,7 +49,7 @@ class Progress:
 class ItemFailed:
     stage: str
     key: str
-    reason: str
+    outcome: Outcome
 
 
 @dataclass(frozen=True)

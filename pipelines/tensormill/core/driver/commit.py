@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -20,8 +19,8 @@ from tensormill.core.contract.settings import as_json
 from tensormill.core.driver.session import Session
 from tensormill.core.planning.history import State, present
 from tensormill.core.worker.conform import SchemaMisfit
+from tensormill.core.worker.messages import PART_BYTES
 from tensormill.core.worker.row_buffer import conform_columns
-from tensormill.core.worker.task import PART_BYTES
 from tensormill.dataset.ledger import read_ledger
 from tensormill.dataset.manifest import JOURNAL, MANIFEST, Combined, Manifest
 from tensormill.dataset.parts import Part, part_name, sweep, write_part
@@ -29,17 +28,18 @@ from tensormill.dataset.rows import Rows
 from tensormill.dataset.stored import StoredDataset
 from tensormill.errors import Unfinished
 from tensormill.store import disk
+from tensormill.store.contract import Store, write_json
 
 _LIBRARIES = ("tensormill", "numpy", "pyarrow", "dask", "onnxruntime", "scipy", "pillow", "soundfile")
 
 
-def digests_of(folder: Path, parts: Sequence[Part]) -> tuple[str, str, set[str]]:
+def digests_of(store: Store, parts: Sequence[Part]) -> tuple[str, str, set[str]]:
     """The digest of the rows, that of the items' keys and outcomes, and the recipes that the ledgers name."""
     rows = hashlib.sha256()
     items = {name: xxhash.xxh3_64() for name in ("key", "outcome", "reason", "note")}
     recipes: set[str] = set()
     for part in parts:
-        table = read_ledger(folder, part.name, [*items, "recipe", "rows", "digest"]).table
+        table = read_ledger(store, part.name, [*items, "recipe", "rows", "digest"]).table
         rows.update(table["digest"].filter(pc.greater(table["rows"], 0)).to_numpy().astype("<u8").tobytes())
         for name, digest in items.items():
             digest.update(("\0".join(table[name].fill_null("").to_pylist()) + "\0").encode())
@@ -69,19 +69,19 @@ def add_seconds(before: Manifest | None, seconds: Counter[str]) -> dict[str, flo
     return {step: round(spent, 3) for step, spent in total.items()}
 
 
-def combine(folder: Path, draft: Manifest, combiners: Sequence[Combiner], state: State, session: Session) -> Manifest:
+def combine(store: Store, draft: Manifest, combiners: Sequence[Combiner], state: State, session: Session) -> Manifest:
     """Add each combining stage's fields to a manifest that is not committed yet. Each sees those before it."""
     stamp = draft.digest
     for combiner in combiners:
         schema = dict(combiner.schema)
         stamp = hash_of([stamp, combiner.name, as_json(combiner.made_with), {k: str(f) for k, f in schema.items()}])
         done = state.manifest.combined.get(combiner.name) if state.manifest else None
-        if not (done and done.stamp == stamp and combiner.name not in state.damaged and is_present(folder, done)):
-            path = session.scratch / f"draft-{disk.token()}.json"
-            disk.write_json(path, draft)
-            stored, below = StoredDataset(folder, draft, str(path)), f"combined/{disk.token()}"
+        if not (done and done.stamp == stamp and combiner.name not in state.damaged and is_present(store, done)):
+            path = f"scratch/draft-{disk.token()}.json"
+            write_json(store, path, draft)
+            stored, below = StoredDataset(store, draft, path), f"combined/{disk.token()}"
             parts = [
-                write_part(folder / below, part_name(index, draft.run), schema, pieces)
+                write_part(store.at(below), part_name(index, draft.run), schema, pieces)
                 for index, pieces in enumerate(_combined_rows(combiner, stored, session))
             ]
             done = Combined(stamp, below, schema, parts)
@@ -89,25 +89,24 @@ def combine(folder: Path, draft: Manifest, combiners: Sequence[Combiner], state:
     return draft
 
 
-def is_present(folder: Path, combined: Combined) -> bool:
-    return all(present(folder / combined.folder, part) for part in combined.parts)
+def is_present(store: Store, combined: Combined) -> bool:
+    return all(present(store.at(combined.folder), part) for part in combined.parts)
 
 
-def commit(folder: Path, manifest: Manifest) -> None:
-    disk.write_json(folder / MANIFEST, manifest)
-    tidy(folder, manifest)
+def commit(store: Store, manifest: Manifest) -> None:
+    write_json(store, MANIFEST, manifest)
+    tidy(store, manifest)
 
 
-def tidy(folder: Path, manifest: Manifest) -> None:
+def tidy(store: Store, manifest: Manifest) -> None:
     """Delete what the manifest does not list."""
-    disk.remove(folder / JOURNAL)
-    sweep(folder, manifest.parts)
+    store.delete(JOURNAL)
+    sweep(store, manifest.parts)
     live = {combined.folder for combined in manifest.combined.values()}
-    for name in disk.names_in(folder / "combined"):
+    for name in store.names("combined"):
         if f"combined/{name}" not in live:
-            disk.remove(folder / "combined" / name)
-    for path in (*folder.glob(".*.tmp"), *folder.glob("exports/.*.tmp")):
-        disk.remove(path)
+            store.delete(f"combined/{name}")
+    store.discard([*store.matching(".*.tmp"), *store.matching("exports/.*.tmp")])
 
 
 def _combined_rows(combiner: Combiner, stored: StoredDataset, session: Session) -> Iterator[list[Rows]]:

@@ -9,7 +9,7 @@ _FAILURES_SHOWN = 10
 _LONGEST_TEXT = 500
 
 
-class Board:
+class DashboardState:
     """Listens on the build's thread and is read on another, so its collections are replaced and never changed."""
 
     def __init__(self, title: str) -> None:
@@ -27,7 +27,9 @@ class Board:
         return {
             "title": _shown(self._title),
             "stages": [_stage(progress) for progress in self._stages.values()],
-            "failures": [[_shown(text) for text in (one.stage, one.key, one.reason)] for one in self._failures],
+            "failures": [
+                [_shown(text) for text in (one.stage, one.key, one.outcome.reason or "")] for one in self._failures
+            ],
         }
 
 

@@ -14,14 +14,15 @@ from tensormill.core.contract.pipeline import Pipeline
 from tensormill.core.driver.exports import Exports, choose_exports
 from tensormill.core.driver.loop import Loop
 from tensormill.core.driver.session import Session
-from tensormill.core.driver.totals import Tally
+from tensormill.core.driver.totals import Totals
 from tensormill.core.planning.history import State
 from tensormill.core.planning.plan import COPY, Plan, make_plan
 from tensormill.core.planning.target import Target
-from tensormill.core.worker.task import PART_BYTES
-from tensormill.dataset.manifest import Counts, dataset_folder
+from tensormill.core.worker.messages import PART_BYTES
+from tensormill.dataset.manifest import Counts, dataset_store
 from tensormill.export.contract import ItemExport
 from tensormill.export.ownership import refuse_foreign_files
+from tensormill.store.folder import Folder
 from tensormill.text import in_bytes
 
 _TRIAL_ITEMS, _TRIAL_BATCH_ITEMS = 5, 256
@@ -48,23 +49,23 @@ class Estimate:
 
 def dry_run(pipeline: Pipeline, out_dir: Path, options: Options) -> Estimate:
     """Nothing is written below `out_dir`. The trial runs on one local worker, into a temporary folder."""
-    folder = dataset_folder(out_dir)
-    last = checked_target(pipeline, folder, options)
-    exports = choose_exports(last.pipeline, folder, options.export)
+    store = dataset_store(out_dir)
+    last = checked_target(pipeline, store, options)
+    exports = choose_exports(last.pipeline, store, options.export)
     for target in last.chain():
         plan = target.plan(target.read_state())
         if plan.has_work:
             break
     if not options.overwrite:
-        refuse_foreign_files(folder, exports, plan.listing.keys)
-    free = shutil.disk_usage(next(path for path in folder.parents if path.exists())).free
+        refuse_foreign_files(store, exports, plan.listing.keys)
+    free = shutil.disk_usage(next(path for path in Path(str(store)).parents if path.exists())).free
     items = replace(plan.settled, built=plan.to_compute)
     estimate = Estimate(last.name, items, plan.reasons, plan.dropped, tuple(exports), free)
     return _scaled(estimate, _trial(target, plan), exports, options) if plan.to_compute else estimate
 
 
-def _trial(target: Target, plan: Plan) -> Tally:
-    positions = np.setdiff1d(np.flatnonzero(plan.actions > COPY), list(plan.listing.verdicts))
+def _trial(target: Target, plan: Plan) -> Totals:
+    positions = np.setdiff1d(np.flatnonzero(plan.actions > COPY), list(plan.listing.decided))
     count = min(len(positions), max(_TRIAL_ITEMS, min(target.pipeline.batch_size, _TRIAL_BATCH_ITEMS)))
     # Spread over the list, except where batches must be neighbours in an earlier dataset.
     places = np.arange(min(count, 1)) if target.earlier else np.linspace(0, len(positions) - 1, count).astype(int)
@@ -72,23 +73,23 @@ def _trial(target: Target, plan: Plan) -> Tally:
         target.options, cluster="local", workers=1, dashboard_address="127.0.0.1:0", performance_report=None
     )
     with tempfile.TemporaryDirectory(prefix="tensormill-trial-") as name:
-        folder = Path(name)
+        store = Folder(Path(name))
         trial = make_plan(
-            folder,
+            store,
             State(None, None),
             plan.listing.take(positions[places]),
             target.recipe,
             plan.schema,
             options,
         )
-        tally = Tally({}, trial.settled, trial.schema)
-        job = replace(target.job(trial, folder), max_failures_in_a_row=0)
-        with Session(folder / "scratch", options) as session:
-            Loop(session, target.name, job, trial, tally, outage_retries=0).run(lambda: None)
-    return tally
+        totals = Totals({}, trial.settled, trial.schema)
+        run = replace(target.new_run(trial, store), max_failures_in_a_row=0)
+        with Session(store.root / "scratch", options) as session:
+            Loop(session, target.name, run, trial, totals, outage_retries=0).run(lambda: None)
+    return totals
 
 
-def _scaled(estimate: Estimate, trial: Tally, exports: Exports, options: Options) -> Estimate:
+def _scaled(estimate: Estimate, trial: Totals, exports: Exports, options: Options) -> Estimate:
     scale = estimate.items.built / max(1, trial.counts.total)
     workers = min(estimate.items.built, options.workers or _cores())
     work_s = scale * sum(spent for step, spent in trial.seconds.items() if step not in ("set up", "write"))

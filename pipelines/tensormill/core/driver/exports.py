@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from tensormill.core.changes.recipe import hash_of
 from tensormill.core.contract.events import Notice
@@ -16,7 +15,7 @@ from tensormill.export.contract import Export, ItemExport
 from tensormill.export.per_item import export_items
 from tensormill.export.standard import STANDARD_EXPORTS
 from tensormill.export.whole import export_whole
-from tensormill.store import disk
+from tensormill.store.contract import Store
 
 Exports = Mapping[str, Export | ItemExport]
 
@@ -34,13 +33,13 @@ def named_exports(pipeline: Pipeline, names: Sequence[str]) -> Exports:
     return {name: offered[name] for name in wanted}
 
 
-def choose_exports(pipeline: Pipeline, folder: Path, asked: Sequence[str] | None) -> Exports:
+def choose_exports(pipeline: Pipeline, store: Store, asked: Sequence[str] | None) -> Exports:
     """Those asked for, or the usual ones, and also those written before, which would otherwise go stale."""
     offered = offered_by(pipeline)
     chosen = dict(named_exports(pipeline, pipeline.usual_exports() if asked is None else asked))
     if chosen or asked is None:
-        records = read_records(folder)
-        chosen |= {name: offered[name] for name in records if name in offered and _in_use(folder, records[name])}
+        records = read_records(store)
+        chosen |= {name: offered[name] for name in records if name in offered and _in_use(store, records[name])}
     return chosen | {name: export for name, export in offered.items() if isinstance(export, Export) and export.always}
 
 
@@ -49,13 +48,13 @@ def run_exports(
 ) -> None:
     write_exports(stored, exports, session, overwrite=overwrite)
     offered = offered_by(pipeline)
-    for name, record in read_records(stored.folder).items():
+    for name, record in read_records(stored.store).items():
         if name in exports or record.released:
             continue
-        if not _in_use(stored.folder, record):
-            forget_record(stored.folder, name)
+        if not _in_use(stored.store, record):
+            forget_record(stored.store, name)
         elif name not in offered:
-            write_record(stored.folder, name, replace(record, released=True))
+            write_record(stored.store, name, replace(record, released=True))
         elif record.made_from != dataset_stamp(stored.manifest):
             session.emit(Notice(f"The {name} export is now out of date; --export {name} redoes it.", warning=True))
 
@@ -69,8 +68,8 @@ def write_exports(stored: StoredDataset, exports: Exports, session: Session, *, 
             export_whole(stored, name, export, settings, session, overwrite=overwrite)
 
 
-def _in_use(folder: Path, record: Record) -> bool:
+def _in_use(store: Store, record: Record) -> bool:
     """A user who deleted every file of an export does not want it back unasked."""
     if not record.made_from:
         return True
-    return any(disk.size_of(folder.parent / path) is not None for path in record.files)
+    return any(store.at("..").stat(path) for path in record.files)

@@ -12,7 +12,7 @@ from tensormill.core.changes.user_code import Parcel
 from tensormill.core.contract.cluster_config import read_target
 from tensormill.core.contract.events import ClusterReady, Event, Listener, Notice, Progress
 from tensormill.core.contract.options import Options, RunOptions
-from tensormill.core.driver.dashboard_state import Board
+from tensormill.core.driver.dashboard_state import DashboardState
 from tensormill.core.driver.ordered_map import call_watched, ordered_map
 from tensormill.errors import Refused, Unfinished
 from tensormill.store import disk
@@ -48,8 +48,8 @@ class Session:
         if client is not None and options.cluster != "local":
             raise Refused(f'A client and cluster="{options.cluster}" each say where to run. Give one of them.')
         self.scratch, self.options, self._client, self._executors = scratch, options, client, executors
-        self._board = Board(str(scratch.parent.parent))
-        self._listeners: list[Listener] = [*listeners, self._board]
+        self._dashboard = DashboardState(str(scratch.parent.parent))
+        self._listeners: list[Listener] = [*listeners, self._dashboard]
         self._cluster: Cluster | None = None
         self._inputs: Sequence[Path] = ()
         self._stack = contextlib.ExitStack()
@@ -90,7 +90,7 @@ class Session:
                 self._stack.enter_context(fork_server(ours))
             from tensormill_cluster.backends.connect import connect
 
-            self._cluster = self._stack.enter_context(connect(request, self._board.snapshot))
+            self._cluster = self._stack.enter_context(connect(request, self._dashboard.snapshot))
             link = self._cluster.dashboard
             self.emit(ClusterReady(self._cluster.slots, link, link and page_link(link), link and tunnel(link)))
         return self._cluster

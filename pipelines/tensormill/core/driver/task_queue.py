@@ -4,11 +4,11 @@ import bisect
 import math
 
 import numpy as np
+import pyarrow as pa
 
-from tensormill.core.planning.listing import Verdict
 from tensormill.core.planning.plan import COPY, LEAVE, Plan
-from tensormill.core.worker.messages import Receipt, Task
-from tensormill.core.worker.task import PART_BYTES
+from tensormill.core.worker.messages import PART_BYTES, Receipt, Task
+from tensormill.dataset.ledger import Outcome
 from tensormill.dataset.rows import offsets_of
 from tensormill.dataset.schema import Field
 
@@ -17,50 +17,52 @@ _FIRST_ITEMS, _MOST_ITEMS = 4_096, 50_000
 _MOST_TASKS_A_SECOND = 50  # or a large cluster would ask for more than the driver can give
 
 
-class Backlog:
-    """Tasks start long, to keep parts few, and shorten as the work runs out, so that workers end together.
+class TaskQueue:
+    """Holds the ranges of positions that are still to do, and cuts tasks from the front.
 
-    Each also has a time budget, and what it does not reach comes back here: a wrong guess costs little.
+    Tasks are long while much is left, which keeps parts few, and short at the end, so that workers finish together.
+    Each has a time budget and gives back what it does not reach, so a wrong guess about its size costs little.
     """
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         edges = np.flatnonzero(np.diff(plan.actions != LEAVE, prepend=False, append=False)).tolist()
-        self._runs = list(zip(edges[::2], edges[1::2], strict=True))
+        self._ranges = list(zip(edges[::2], edges[1::2], strict=True))
         self._work_before = offsets_of(plan.actions > COPY)  # [items + 1]: how many need computing
         self._work_left = plan.to_compute
-        self._began_s = 0.0
+        self._spent_s = 0.0
         self.item_s: float | None = None
         self._item_bytes = 0.0
-        self.verdicts: dict[int, Verdict] = dict(plan.listing.verdicts)
+        self.decided: dict[int, Outcome] = dict(plan.listing.decided)
         self.suspects: set[int] = set()
 
     def __bool__(self) -> bool:
-        return bool(self._runs)
+        return bool(self._ranges)
 
     def give_back(self, start: int, stop: int) -> None:
         if start < stop:
             self._work_left += self._work_in(start, stop)
-            place = bisect.bisect(self._runs, (start, stop))
-            if place < len(self._runs) and self._runs[place][0] == stop and stop not in self.suspects:
-                stop = self._runs.pop(place)[1]
-            self._runs.insert(place, (start, stop))
+            place = bisect.bisect(self._ranges, (start, stop))
+            if place < len(self._ranges) and self._ranges[place][0] == stop and stop not in self.suspects:
+                stop = self._ranges.pop(place)[1]
+            self._ranges.insert(place, (start, stop))
 
     def learn(self, receipt: Receipt) -> None:
+        """Update the running averages of an item's time and size."""
         if receipt.computed:
             item_s, item_bytes = receipt.work_s / receipt.computed, receipt.nbytes / receipt.done
             weight = 1.0 if self.item_s is None else 0.5
             self.item_s = weight * item_s + (1 - weight) * (self.item_s or 0.0)
             self._item_bytes = weight * item_bytes + (1 - weight) * self._item_bytes
-            self._began_s += receipt.work_s
+            self._spent_s += receipt.work_s
 
     def take(self, schema: dict[str, Field] | None, slots: int) -> Task:
         wanted, budget_s = self._size(schema is None, slots)
-        start, end = self._runs.pop(0)
+        start, end = self._ranges.pop(0)
         reach = int(np.searchsorted(self._work_before, self._work_before[start] + wanted, "right")) - 1
         stop = min(end, reach, start + _MOST_ITEMS)
         if stop < end:
-            self._runs.insert(0, (stop, end))
+            self._ranges.insert(0, (stop, end))
         self._work_left -= self._work_in(start, stop)
         return self._task(start, stop, schema, budget_s)
 
@@ -73,7 +75,7 @@ class Backlog:
             return max(1, min(share, _FIRST_ITEMS)), _FIRST_S
         item_s = max(self.item_s, 1e-7)
         # Early tasks stay short too, so that progress shows and an early kill loses little.
-        longest_s = min(_LONGEST_S, max(1.0, 2 * self._began_s / slots))
+        longest_s = min(_LONGEST_S, max(1.0, 2 * self._spent_s / slots))
         task_s = max(_SHORTEST_S, slots / _MOST_TASKS_A_SECOND, min(longest_s, share * item_s))
         wanted = min(task_s / item_s, 0.9 * PART_BYTES / max(self._item_bytes, 1.0))
         return max(1, round(wanted)), 1.5 * task_s
@@ -83,19 +85,19 @@ class Backlog:
 
     def _task(self, start: int, stop: int, schema: dict[str, Field] | None, budget_s: float) -> Task:
         listing, history, span = self._plan.listing, self._plan.history, slice(start, stop)
-        sources = self._plan.sources[span]
-        parts = np.searchsorted(history.starts, sources, "right") - 1
+        entries = self._plan.entries[span]
+        parts = np.searchsorted(history.starts, entries, "right") - 1
         return Task(
             start=start,
-            keys=listing.keys[span].to_pylist(),
-            packed=listing.packed[span].to_pylist(),
+            keys=pa.concat_arrays(listing.keys[span].chunks),
+            packed=pa.concat_arrays(listing.packed[span].chunks),
             versions=listing.versions[span],
             stamps=listing.stamps[span],
             actions=self._plan.actions[span],
-            source_parts=parts,
-            source_entries=sources - history.starts[parts],
-            sources={index: history.parts[index] for index in np.unique(parts[sources >= 0]).tolist()},
-            verdicts={p: self.verdicts[p] for p in range(start, stop) if p in self.verdicts} if self.verdicts else {},
+            old_parts=parts,
+            old_entries=entries - history.starts[parts],
+            headers={index: history.parts[index] for index in np.unique(parts[entries >= 0]).tolist()},
+            decided={p: self.decided[p] for p in range(start, stop) if p in self.decided} if self.decided else {},
             suspects=frozenset(self.suspects.intersection(range(start, stop)) if self.suspects else ()),
             schema=schema,
             budget_s=budget_s,

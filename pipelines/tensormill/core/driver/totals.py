@@ -1,4 +1,4 @@
-"""What a build has so far."""
+"""The parts and counts that a build has so far."""
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -10,7 +10,7 @@ from tensormill.dataset.schema import Field
 
 
 @dataclass
-class Tally:
+class Totals:
     """`parts` is by their first item's position. The fields after `schema` count this run alone."""
 
     parts: dict[int, Part]
@@ -35,5 +35,5 @@ class Tally:
             failed=self.counts.failed + len(receipt.failures),
         )
         self.seconds.update(receipt.seconds)
-        self.failed_kinds.update(failure.kind for failure in receipt.failures)
+        self.failed_kinds.update(outcome.kind or "" for outcome in receipt.failures.values())
         self.nbytes += receipt.nbytes

@@ -1,8 +1,6 @@
 """Decide by content whether inputs with a new size, mtime or path have changed, and remember the answer."""
 
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,21 +11,21 @@ from tensormill.core.changes.input_files import content_of
 from tensormill.core.planning.listing import Listing
 from tensormill.dataset.digest import Hashes
 from tensormill.dataset.parts import parquet_bytes, read_parquet
-from tensormill.store import disk
+from tensormill.store.contract import Store
 
 _CACHE = "stamps.parquet"
 _THREADS = 8
 
 
-def current_contents(folder: Path, listing: Listing, positions: NDArray[Any], *, trust_cache: bool) -> Hashes:
+def current_contents(store: Store, listing: Listing, positions: NDArray[np.int64], *, trust_cache: bool) -> Hashes:
     """The content hash of the items at these positions."""
     contents, unknown = np.zeros(len(positions), np.uint64), np.ones(len(positions), bool)
-    if trust_cache and len(positions) and (cache := _read_cache(folder)) is not None:
+    if trust_cache and len(positions) and (cache := _read_cache(store)) is not None:
         found = pc.index_in(pa.array(listing.stamps[positions]), cache["stamp"]).fill_null(-1).to_numpy()
         unknown = found < 0
         contents[~unknown] = cache["content"].to_numpy()[found[~unknown]]
 
-    def hash_share(places: NDArray[Any]) -> None:
+    def hash_share(places: NDArray[np.int64]) -> None:
         for place in places:
             contents[place] = content_of(listing.item(int(positions[place])).files)
 
@@ -40,17 +38,17 @@ def current_contents(folder: Path, listing: Listing, positions: NDArray[Any], *,
     return contents
 
 
-def remember(folder: Path, stamps: Hashes, contents: Hashes) -> None:
+def remember(store: Store, stamps: Hashes, contents: Hashes) -> None:
     """Ledgers are immutable, so this cache is what keeps a touched input from being hashed at every build."""
     table = pa.table({"stamp": stamps, "content": contents})
     if not len(table):
-        disk.remove(folder / _CACHE)
-    elif (cache := _read_cache(folder)) is None or not cache.equals(table):
-        disk.write(folder / _CACHE, [parquet_bytes(table)])
+        store.delete(_CACHE)
+    elif (cache := _read_cache(store)) is None or not cache.equals(table):
+        store.put(_CACHE, [parquet_bytes(table)])
 
 
-def _read_cache(folder: Path) -> Any:
+def _read_cache(store: Store) -> pa.Table | None:
     try:
-        return read_parquet(folder / _CACHE)
+        return read_parquet(store.read(_CACHE))
     except (OSError, ValueError):
         return None

@@ -13,17 +13,18 @@ from tensormill.dataset.ledger import BUILT
 from tensormill.dataset.manifest import Recipe, Recipes
 from tensormill.dataset.status import EARLIER
 from tensormill.errors import Refused
-from tensormill.store import disk
+from tensormill.store.contract import Store
 from tensormill.store.lock import LOCK
 
 _DROP_SHARE = 0.1
 
 
-def refuse_foreign_folder(folder: Path, state: State, options: Options) -> None:
+def refuse_foreign_folder(store: Store, state: State, options: Options) -> None:
+    folder = Path(str(store))
     if folder.parent.exists() and not folder.parent.is_dir():
         raise Refused(f"--out-dir {folder.parent} is a file. Give a folder.")
     ours = (LOCK, EARLIER, "scratch")
-    names = [name for name in disk.names_in(folder) if name not in ours and not name.startswith(".")]
+    names = [name for name in store.names() if name not in ours and not name.startswith(".")]
     if (names or folder.is_file()) and not state.recipes and not options.overwrite:
         raise Refused(f"{folder} exists, but tensormill did not make it. Use another --out-dir, or add --overwrite.")
 

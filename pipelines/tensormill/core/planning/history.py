@@ -1,7 +1,6 @@
 """What earlier runs left in a dataset's folder: every usable ledger entry, in columns."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from tensormill.dataset.rows import offsets_of
 from tensormill.dataset.status import live_part_names
 from tensormill.errors import Refused
 from tensormill.store import disk
+from tensormill.store.contract import Store, size_in
 
 _COLUMNS = {
     "key": pa.string(),
@@ -51,7 +51,7 @@ class History:
 
     parts: list[Header]
     starts: NDArray[np.int64]
-    entries: Any
+    entries: pa.Table
     last_run: int
 
     def __len__(self) -> int:
@@ -70,9 +70,9 @@ class History:
         return np.repeat(np.array(per_part, dtype), np.diff(self.starts))
 
 
-def read_state(folder: Path, *, overwrite: bool) -> State:
+def read_state(store: Store, *, overwrite: bool) -> State:
     try:
-        manifest, journal = read_manifest(folder), read_journal(folder)
+        manifest, journal = read_manifest(store), read_journal(store)
     except NewerFormat:
         raise
     except Refused:
@@ -84,29 +84,29 @@ def read_state(folder: Path, *, overwrite: bool) -> State:
     return State(manifest, journal)
 
 
-def read_history(folder: Path, state: State) -> History:
+def read_history(store: Store, state: State) -> History:
     """Parts that are damaged, or whose files are missing or of another size, are left out, and so redone."""
     committed = {part.name: part for part in state.manifest.parts} if state.manifest else {}
-    names = live_part_names(folder, state.manifest)
+    names = live_part_names(store, state.manifest)
     parts, tables = [], [pa.schema(_COLUMNS).empty_table()]
     for name in names if state.recipes else ():
         try:
-            ledger = read_ledger(folder, name, list(_COLUMNS))
+            ledger = read_ledger(store, name, list(_COLUMNS))
         except (OSError, ValueError, KeyError, TypeError) as error:
             if disk.is_outage(error):
                 raise
             continue
         if (
             name not in state.damaged
-            and committed.get(name, ledger.part) == ledger.part
-            and present(folder, ledger.part)
+            and committed.get(name, ledger.header.part) == ledger.header.part
+            and present(store, ledger.header.part)
         ):
-            parts.append(Header(ledger.part, ledger.schema))
+            parts.append(ledger.header)
             tables.append(ledger.table.cast(pa.schema(_COLUMNS)))
     runs = [run_of(name) or 0 for name in names] + [s.run for s in (state.manifest, state.journal) if s]
     starts = offsets_of([len(table) for table in tables[1:]])
     return History(parts, starts, pa.concat_tables(tables), max(runs, default=0))
 
 
-def present(folder: Path, part: Part) -> bool:
-    return all(disk.size_of(f"{folder}/{path}") == stored.size for path, stored in part.files.items())
+def present(store: Store, part: Part) -> bool:
+    return all(size_in(store, path) == stored.size for path, stored in part.files.items())

@@ -6,18 +6,19 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from tensormill.core.changes.input_files import NO_FILES, stamp_of
 from tensormill.core.contract.pipeline import Item
 from tensormill.dataset.digest import Hashes
-from tensormill.dataset.ledger import BUILT, entries_of
+from tensormill.dataset.ledger import OUTCOME_COLUMNS, Outcome, outcomes_in
 from tensormill.dataset.stored import StoredDataset
 from tensormill.errors import Refused
 from tensormill.text import printable
@@ -25,25 +26,15 @@ from tensormill.text import printable
 _CHUNK_ITEMS = 65_536
 
 
-class Verdict(NamedTuple):
-    """Why an item has no rows, in the words of its ledger entry."""
-
-    outcome: str
-    kind: str | None
-    reason: str | None
-    detail: str | None = None
-    note: str | None = None
-
-
 @dataclass(frozen=True)
 class Listing:
-    """`keys` and `packed` are Arrow arrays. `verdicts` are for positions that need no processing."""
+    """Each item's key, its packed value and files, and their hashes. `decided` items need no processing."""
 
-    keys: Any
-    packed: Any
+    keys: pa.ChunkedArray
+    packed: pa.ChunkedArray
     versions: Hashes
     stamps: Hashes
-    verdicts: Mapping[int, Verdict] = field(default_factory=dict)
+    decided: Mapping[int, Outcome] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.versions)
@@ -51,7 +42,7 @@ class Listing:
     def item(self, position: int) -> Item:
         return unpack(self.keys[position].as_py(), self.packed[position].as_py())
 
-    def take(self, positions: Any) -> "Listing":
+    def take(self, positions: NDArray[np.int64]) -> "Listing":
         return Listing(
             self.keys.take(positions),
             self.packed.take(positions),
@@ -111,24 +102,27 @@ def list_items(items: Iterable[Item], limit: int = 0) -> Listing:
 def list_earlier(earlier: StoredDataset) -> Listing:
     """The items of an earlier pipeline's dataset. Each one's value is the range of its rows there."""
     combined = " ".join(stage.stamp for stage in earlier.manifest.combined.values())
-    verdicts = {}
+    decided: dict[int, Outcome] = {}
 
     def items() -> Iterator[Item]:
         row = position = 0
         for table in earlier.ledgers():
-            for entry, digest in zip(entries_of(table), table["digest"].to_pylist(), strict=True):
-                verdict = Verdict(entry.outcome, entry.kind, entry.reason, entry.detail, entry.note)
-                if entry.outcome != BUILT:
-                    verdicts[position] = verdict
-                version = f"{digest} {combined}" if entry.outcome == BUILT else repr(verdict)
-                yield Item(entry.key, (row, row + entry.rows), version=version)
-                row, position = row + entry.rows, position + 1
+            decided.update((position + place, outcome) for place, _, outcome in outcomes_in(table))
+            for key, rows, digest in zip(*(table[name].to_pylist() for name in ("key", "rows", "digest")), strict=True):
+                version = _outcome_text(decided[position]) if position in decided else f"{digest} {combined}"
+                yield Item(key, (row, row + rows), version=version)
+                row, position = row + rows, position + 1
 
     listing = list_items(items())
-    return Listing(listing.keys, listing.packed, listing.versions, listing.stamps, verdicts)
+    return Listing(listing.keys, listing.packed, listing.versions, listing.stamps, decided)
 
 
-def _refuse_repeated_keys(keys: Any) -> None:
+def _outcome_text(outcome: Outcome) -> str:
+    """Ledgers hold the hash of this text, so its spelling must stay."""
+    return f"Verdict({', '.join(f'{name}={getattr(outcome, name)!r}' for name in OUTCOME_COLUMNS)})"
+
+
+def _refuse_repeated_keys(keys: pa.ChunkedArray) -> None:
     if len(pc.unique(keys)) < len(keys):
         counts = pc.value_counts(keys)
         key = counts.field("values").filter(pc.greater(counts.field("counts"), 1))[0].as_py()

@@ -18,32 +18,33 @@ from tensormill.core.planning import guards
 from tensormill.core.planning.history import State, present, read_state
 from tensormill.core.planning.listing import Listing, list_earlier, list_items
 from tensormill.core.planning.plan import Plan, make_plan
-from tensormill.core.worker.messages import Job
+from tensormill.core.worker.messages import Run
 from tensormill.dataset.schema import Field, name_problem
 from tensormill.dataset.status import EARLIER
 from tensormill.dataset.stored import StoredDataset
 from tensormill.errors import Refused
 from tensormill.store import disk
+from tensormill.store.contract import Store
 
 
 class Target:
     """One pipeline and the dataset folder that it builds. Nothing here writes."""
 
-    def __init__(self, pipeline: Pipeline, folder: Path, options: Options) -> None:
-        self.pipeline, self.folder, self.options = copy.copy(pipeline), folder, options
+    def __init__(self, pipeline: Pipeline, store: Store, options: Options) -> None:
+        self.pipeline, self.store, self.options = copy.copy(pipeline), store, options
         self.name = name_of(pipeline)
-        guards.refuse_foreign_folder(folder, self.read_state(), options)
-        with leaving_out(folder):
+        guards.refuse_foreign_folder(store, self.read_state(), options)
+        with leaving_out(store):
             self.pipeline.check()
         self.stages = stages_of(self.pipeline, vars(pipeline))
         self.recipe = recipe_of(self.stages)
         self.schema = _checked_schema(self.pipeline)
         earlier = self.pipeline.earlier()
-        self.earlier = None if earlier is None else Target(earlier, folder / EARLIER, options)
+        self.earlier = None if earlier is None else Target(earlier, store.at(EARLIER), options)
         self.listing_stamp = self._listing_stamp()
 
     def read_state(self) -> State:
-        return read_state(self.folder, overwrite=self.options.overwrite)
+        return read_state(self.store, overwrite=self.options.overwrite)
 
     def chain(self) -> list["Target"]:
         """The targets to build, in order, ending with this one."""
@@ -56,8 +57,8 @@ class Target:
     @cached_property
     def listing(self) -> Listing:
         if self.earlier:
-            return list_earlier(StoredDataset(self.earlier.folder))
-        with leaving_out(self.folder):
+            return list_earlier(StoredDataset(self.earlier.store))
+        with leaving_out(self.store):
             listing = list_items(self.pipeline.items(), self.options.limit)
         if not len(listing):
             raise Refused(f"{self.name} found no items. Check the input paths and selection settings.")
@@ -78,14 +79,14 @@ class Target:
             manifest.listing_stamp == self.listing_stamp
             and not manifest.mixed
             and not (options.retry_failed and manifest.items.failed)
-            and all(present(self.folder, part) for part in manifest.parts)
-            and all(is_present(self.folder, combined) for combined in manifest.combined.values())
+            and all(present(self.store, part) for part in manifest.parts)
+            and all(is_present(self.store, combined) for combined in manifest.combined.values())
         )
 
     def plan(self, state: State) -> Plan:
-        return make_plan(self.folder, state, self.listing, self.recipe, self.schema, self.options)
+        return make_plan(self.store, state, self.listing, self.recipe, self.schema, self.options)
 
-    def job(self, plan: Plan, folder: Path) -> Job:
+    def new_run(self, plan: Plan, store: Store) -> Run:
         stale = {name: stale_stages(plan.recipes.known[name], self.recipe) for name in plan.recipes.retired}
         try:
             parcel = Parcel(self.pipeline)
@@ -93,10 +94,10 @@ class Target:
             raise Refused(
                 f"{self.name} cannot be sent to the workers: {error}. Open files, models and locks in setup()."
             ) from error
-        return Job(
+        return Run(
             id=disk.token(),
-            folder=folder,
-            run=plan.history.last_run + 1,
+            store=store,
+            number=plan.history.last_run + 1,
             pipeline=parcel,
             recipe=plan.recipes.current,
             stale=stale,
@@ -105,7 +106,7 @@ class Target:
                 for name, stages in stale.items()
             },
             stages=frozenset(self.recipe),
-            earlier=StoredDataset(self.earlier.folder) if self.earlier else None,
+            earlier=StoredDataset(self.earlier.store) if self.earlier else None,
             timeout_s=min(self.options.item_timeout, 1e8) or None,
             most_workers=self.pipeline.most_workers,
             max_failures_in_a_row=self.options.max_failures_in_a_row,

@@ -1,34 +1,38 @@
 """What passes between the driver and a worker."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from tensormill.core.changes.user_code import Parcel
-from tensormill.core.planning.listing import Verdict
-from tensormill.dataset.ledger import Header
+from tensormill.dataset.digest import Hashes
+from tensormill.dataset.ledger import Header, Outcome
 from tensormill.dataset.parts import Part
 from tensormill.dataset.schema import Field
 from tensormill.dataset.stored import StoredDataset
+from tensormill.store.contract import Store
 
 SETUP_SPAN = (-2, -2)
-"""What a breadcrumb names while the pipeline is being set up."""
+"""The span that a task names to its `Watch` while it sets the pipeline up."""
+
+PART_BYTES = 96 << 20
+"""A task ends once it holds this much in rows, which bounds a worker's memory."""
 
 
 @dataclass(frozen=True)
-class Job:
-    """What every task of one run shares. `stale` and `fresh_fields` are by the id of an older recipe."""
+class Run:
+    """What every task of one run shares."""
 
     id: str
-    folder: Path
-    run: int
+    number: int
+    store: Store
     pipeline: Parcel
     recipe: str
-    stale: dict[str, frozenset[str]]
-    fresh_fields: dict[str, list[str]]
     stages: frozenset[str]
+    stale: dict[str, frozenset[str]]  # for each older recipe, the stages that must be computed again
+    fresh_fields: dict[str, list[str]]  # for each older recipe, the fields that can be kept
     earlier: StoredDataset | None
     timeout_s: float | None
     most_workers: int | None
@@ -37,22 +41,22 @@ class Job:
 
 @dataclass(frozen=True)
 class Task:
-    """A contiguous run of items from `start`. A worker stops when `budget_s` is spent and leaves the rest.
+    """Neighbouring items, from position `start` on. The arrays have an entry for each item.
 
-    The lists and arrays have an entry for each item. `verdicts` and `suspects` are by position.
+    A worker stops when `budget_s` is spent, and the driver gives the remaining items to another task.
     """
 
     start: int
-    keys: list[str]
-    packed: list[bytes]
-    versions: NDArray[np.uint64]
-    stamps: NDArray[np.uint64]
+    keys: pa.Array
+    packed: pa.Array
+    versions: Hashes
+    stamps: Hashes
     actions: NDArray[np.uint8]
-    source_parts: NDArray[np.int64]  # keys of `sources`
-    source_entries: NDArray[np.int64]  # places in that part's ledger
-    sources: dict[int, Header]
-    verdicts: dict[int, Verdict]
-    suspects: frozenset[int]  # were running when a worker died, so each is a batch of its own
+    old_parts: NDArray[np.int64]  # the key in `headers` of the part that holds the item's earlier entry
+    old_entries: NDArray[np.int64]  # the place of that entry in the part's ledger
+    headers: dict[int, Header]
+    decided: dict[int, Outcome]  # by position: items whose outcome the driver already knows
+    suspects: frozenset[int]  # positions that were running when a worker died, and so are run one at a time
     schema: dict[str, Field] | None
     budget_s: float
     item_s: float | None  # how long an item has been taking
@@ -63,31 +67,20 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Failure:
-    """An unexpected failure counts towards stopping the build."""
-
-    position: int
-    key: str
-    kind: str
-    reason: str
-    unexpected: bool
-
-
-@dataclass(frozen=True)
 class Receipt:
-    """A task's first `done` items are in `part`. The counts and `work_s` are of those it computed."""
+    """A task's answer: its first `done` items are in `part`. The counts leave out items that it only copied."""
 
     done: int = 0
     part: Part | None = None
     schema: dict[str, Field] | None = None
     built: int = 0
     skipped: int = 0
-    failures: list[Failure] = field(default_factory=list)
+    failures: dict[int, Outcome] = field(default_factory=dict)  # by position
     work_s: float = 0.0
     nbytes: int = 0
     seconds: dict[str, float] = field(default_factory=dict)
     outage: str | None = None
-    lasting: bool = False  # of the outage
+    outage_is_lasting: bool = False
 
     @property
     def computed(self) -> int:

@@ -1,4 +1,4 @@
-"""Turn what a pipeline returned or raised for an item into the words of its ledger entry."""
+"""Turn what a pipeline returned or raised for an item into its rows or its outcome."""
 
 import json
 import traceback
@@ -8,9 +8,8 @@ from typing import Any
 
 from tensormill.core.changes.input_files import MISSING, stamp_of
 from tensormill.core.contract.pipeline import Item, Result, Row
-from tensormill.core.planning.listing import Verdict
 from tensormill.core.worker.conform import SchemaMisfit
-from tensormill.dataset.ledger import FAILED, SKIPPED
+from tensormill.dataset.ledger import FAILED, SKIPPED, Outcome
 from tensormill.errors import ItemError, Outage, Skip
 from tensormill.store import disk
 from tensormill.text import printable
@@ -19,7 +18,7 @@ _LONGEST_REASON, _LONGEST_DETAIL = 1_000, 20_000
 
 
 def rows_of(result: Result) -> list[Row]:
-    """An item's rows; or it raises why there are none. A generator's own code runs here."""
+    """Return an item's rows, or raise the reason why it has none. A generator's own code runs here."""
     if isinstance(result, BaseException):
         raise result
     if result is None:
@@ -34,18 +33,18 @@ def rows_of(result: Result) -> list[Row]:
     return rows
 
 
-def verdict_of(error: BaseException) -> Verdict:
+def outcome_of(error: BaseException) -> Outcome:
     if isinstance(error, Skip):
-        return Verdict(SKIPPED, None, _cut(error.reason), _cut(error.detail, _LONGEST_DETAIL), note_text(error.note))
+        return Outcome(SKIPPED, None, _cut(error.reason), _cut(error.detail, _LONGEST_DETAIL), note_text(error.note))
     kind = type(error).__name__
     stack = "".join(traceback.format_exception(error))
     if isinstance(error, ItemError):
-        return Verdict(
+        return Outcome(
             FAILED, kind, _cut(error.reason), _cut(error.detail or stack, _LONGEST_DETAIL), note_text(error.note)
         )
     reason, note = f"{kind}: {error}".removesuffix(": "), getattr(error, "note", None)
     note = note_text(note) if isinstance(note, Mapping) else None
-    return Verdict(FAILED, kind, _cut(reason), _cut(stack, _LONGEST_DETAIL), note)
+    return Outcome(FAILED, kind, _cut(reason), _cut(stack, _LONGEST_DETAIL), note, unexpected=True)
 
 
 def raise_if_outage(error: BaseException, item: Item, listed_stamp: int) -> None:
@@ -72,7 +71,7 @@ def _missed_own_file(error: BaseException | None, item: Item) -> bool:
 
 
 def _detached(row: Any) -> Any:
-    """A generator may fill the same dict or array again for its next row."""
+    """Copy a row, since a generator may fill the same dict or array again for its next row."""
     if not isinstance(row, Mapping):
         return row
     return {name: value.copy() if hasattr(value, "copy") else value for name, value in row.items()}

@@ -7,56 +7,56 @@ from collections.abc import Iterator
 
 from tensormill.core.contract.pipeline import Pipeline
 from tensormill.core.contract.timing import timed
-from tensormill.core.worker.messages import Job
+from tensormill.core.worker.messages import Run
 from tensormill.errors import Outage
 
-_ready: dict[tuple[str, int], Pipeline] = {}  # by job and thread
+_ready: dict[tuple[str, int], Pipeline] = {}  # by run and thread
 _busy: set[tuple[str, int]] = set()
 _ended: set[str] = set()
 
 
-def is_ready(job: Job) -> bool:
-    return _key(job) in _ready
+def is_ready(run: Run) -> bool:
+    return _key(run) in _ready
 
 
-def ready_pipeline(job: Job) -> Pipeline:
+def ready_pipeline(run: Run) -> Pipeline:
     """This thread's own copy of the pipeline, set up on first use."""
-    if not is_ready(job):
+    if not is_ready(run):
         try:
             with timed("set up"):
-                pipeline = job.pipeline.open()
+                pipeline = run.pipeline.open()
                 pipeline.setup()
         except (Exception, SystemExit) as error:
             cause = str(error) if isinstance(error, Outage) else "".join(traceback.format_exception_only(error))
             lasting = isinstance(error, Outage) and error.lasting
             raise Outage(f"a worker could not set the pipeline up: {cause.strip()}", lasting=lasting) from error
-        _ready[_key(job)] = pipeline
-    return _ready[_key(job)]
+        _ready[_key(run)] = pipeline
+    return _ready[_key(run)]
 
 
 @contextlib.contextmanager
-def in_use(job: Job) -> Iterator[None]:
-    """Tearing a pipeline down under a running item would fail that item, so it waits for this block."""
-    _busy.add(_key(job))
+def in_use(run: Run) -> Iterator[None]:
+    """Put off `tear_down` until this block ends, since tearing down under a running item would fail that item."""
+    _busy.add(_key(run))
     try:
         yield
     finally:
-        _busy.discard(_key(job))
-        if has_ended(job):
-            tear_down(job.id)
+        _busy.discard(_key(run))
+        if has_ended(run):
+            tear_down(run.id)
 
 
-def has_ended(job: Job) -> bool:
-    return job.id in _ended
+def has_ended(run: Run) -> bool:
+    return run.id in _ended
 
 
-def tear_down(job_id: str) -> None:
-    _ended.add(job_id)
+def tear_down(run_id: str) -> None:
+    _ended.add(run_id)
     for key in list(_ready):
-        if key[0] == job_id and key not in _busy:
+        if key[0] == run_id and key not in _busy:
             with contextlib.suppress(Exception):  # no row depends on it
                 _ready.pop(key).teardown()
 
 
-def _key(job: Job) -> tuple[str, int]:
-    return job.id, threading.get_ident()
+def _key(run: Run) -> tuple[str, int]:
+    return run.id, threading.get_ident()

@@ -17,7 +17,7 @@ _LOOSE_ROWS = 1000
 """Rows are packed into columns this often. A column that is None until then is taken to be text."""
 
 
-class Collector:
+class RowBuffer:
     """Rows in the order they were added. An addition that does not fit adds nothing."""
 
     def __init__(self, schema: Schema | None) -> None:

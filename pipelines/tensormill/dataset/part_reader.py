@@ -1,0 +1,94 @@
+"""The one way to read a part's rows: in ranges, for a pass in order, or mapped, for a training loop."""
+
+import contextlib
+import errno
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from tensormill.dataset import shards
+from tensormill.dataset.parts import Part, arrays_path, read_parquet, rows_path
+from tensormill.dataset.rows import Ragged, Rows, offsets_of
+from tensormill.dataset.schema import Schema, length_column
+from tensormill.store.contract import Store
+
+
+class PartReader:
+    """Reads one part. Its Parquet file stays in memory once `column` or `read` has needed it."""
+
+    def __init__(self, store: Store, schema: Schema, part: Part) -> None:
+        self.store, self.schema, self.part = store, schema, part
+        self._table: pa.Table | None = None
+        self._offsets: dict[str, NDArray[np.int64]] = {}
+
+    def table(self, columns: Sequence[str] | None = None) -> pa.Table:
+        """Decode columns of the part's Parquet file, and keep none of them."""
+        with self._explained(path := rows_path(self.part.name)):
+            return read_parquet(self.store.mapped(path), columns).combine_chunks()
+
+    def column(self, name: str) -> pa.Array:
+        if self._table is None:
+            self._table = self.table()
+        return self._table[name].chunk(0)
+
+    def offsets(self, name: str) -> NDArray[np.int64]:
+        """[rows + 1]: where each row's array starts along the first axis."""
+        if name not in self._offsets:
+            length = self.part.arrays[name].length
+            self._offsets[name] = (
+                offsets_of(self.column(length_column(name)).to_numpy())
+                if length is None
+                else np.arange(self.part.rows + 1) * length
+            )
+        return self._offsets[name]
+
+    def values(self, name: str, start: int, stop: int) -> NDArray[Any]:
+        """[stop - start, ...] of an array's rows laid end to end. They are read, so no memory stays in use."""
+        field = self.schema[name]
+        values = np.empty((stop - start, *field.tail), field.dtype)
+        if values.size:
+            with self._explained(path := self._shard(name)):
+                first = start * math.prod(field.tail) * values.itemsize
+                found = self.store.read_into(path, first, values.reshape(-1).view(np.uint8).data)
+            self._refuse_short(path, found, values.nbytes)
+        return values
+
+    def mapped(self, name: str) -> NDArray[Any]:
+        """[sum of lengths, ...]: all of an array's rows laid end to end, read-only and memory-mapped."""
+        field = self.schema[name]
+        shape = (self.part.arrays[name].total, *field.tail)
+        if not math.prod(shape):
+            return np.empty(shape, field.dtype)
+        with self._explained(path := self._shard(name)):
+            data = self.store.mapped(path)
+        self._refuse_short(path, data.size, math.prod(shape) * np.dtype(field.dtype).itemsize)
+        return np.frombuffer(data, field.dtype, math.prod(shape)).reshape(shape)
+
+    def read(self, start: int, stop: int, names: Iterable[str] | None = None) -> Rows:
+        columns, arrays = {}, {}
+        for name in self.schema if names is None else names:
+            if name in self.part.arrays:
+                offsets = self.offsets(name)[start : stop + 1]
+                arrays[name] = Ragged(self.values(name, int(offsets[0]), int(offsets[-1])), np.diff(offsets))
+            else:
+                columns[name] = self.column(name)[start:stop]
+        return Rows(stop - start, columns, arrays)
+
+    def _shard(self, name: str) -> str:
+        return shards.shard_path(arrays_path(self.part.name), name, self.schema[name], self.part.arrays[name])
+
+    def _refuse_short(self, path: str, found: int, needed: int) -> None:
+        if found < needed:
+            raise OSError(f"{self.store}/{path} is cut short. Run tensormill verify --repair, then build.")
+
+    @contextlib.contextmanager
+    def _explained(self, path: str) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            cure = "If the dataset was moved or rebuilt since it was opened, open it again; else run tensormill verify"
+            raise FileNotFoundError(errno.ENOENT, f"A part is gone. {cure}", f"{self.store}/{path}") from None

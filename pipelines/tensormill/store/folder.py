@@ -1,0 +1,79 @@
+"""A `Store` that is a folder on a local or shared file system."""
+
+import contextlib
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from tensormill.store import disk
+from tensormill.store.contract import Listed, Stored
+
+
+@dataclass(frozen=True)
+class Folder:
+    root: Path
+
+    def __str__(self) -> str:
+        return str(self.root)
+
+    def at(self, folder: str) -> Self:
+        return type(self)(self.root.parent if folder == ".." else self.root / folder)
+
+    def read(self, path: str) -> bytes:
+        return (self.root / path).read_bytes()
+
+    def read_into(self, path: str, start: int, buffer: memoryview) -> int:
+        with open(f"{self.root}/{path}", "rb") as file:
+            file.seek(start)
+            return file.readinto(buffer)
+
+    def mapped(self, path: str) -> Any:
+        return disk.map_file(self.root / path)
+
+    def put(self, path: str, pieces: Iterable[Any], *, sync: bool = True) -> Stored:
+        return disk.write(self.root / path, pieces, sync=sync)
+
+    def put_file(self, path: str, finished: Path) -> None:
+        disk.publish(finished, self.root / path)
+        disk.uncache(self.root / path)
+
+    def put_if_absent(self, path: str, data: bytes) -> bool:
+        (self.root / path).parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with open(self.root / path, "xb") as file:
+                file.write(data)
+        except FileExistsError:
+            return False
+        return True
+
+    def touch(self, path: str) -> None:
+        os.utime(self.root / path)
+
+    def stat(self, path: str) -> Listed | None:
+        try:
+            status = os.stat(f"{self.root}/{path}")
+        except (FileNotFoundError, NotADirectoryError):
+            return Listed(-1, "a broken link", 0.0) if os.path.islink(f"{self.root}/{path}") else None
+        return Listed(status.st_size, str(status.st_mtime_ns), status.st_mtime)
+
+    def names(self, folder: str = "") -> list[str]:
+        try:
+            return sorted(os.listdir(self.root / folder))
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+
+    def delete(self, path: str) -> None:
+        disk.remove(self.root / path)
+
+    def matching(self, pattern: str) -> list[str]:
+        return [path.relative_to(self.root).as_posix() for path in self.root.glob(pattern) if not path.is_dir()]
+
+    def discard(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
+                (self.root / path).unlink()
+            with contextlib.suppress(OSError):
+                for parent in Path(path).parents[:-1]:
+                    (self.root / parent).rmdir()
