@@ -7,6 +7,7 @@ import pytest
 
 from released.work_folder import ARCHIVE, result, run_program, unpack
 from tensormill.api.registry import BUILT_IN
+from tensormill.dataset.manifest import dataset_store
 from tensormill.dataset.verify import verify
 
 EXPECTED = json.loads(ARCHIVE.with_name("expected.json").read_text())
@@ -68,7 +69,7 @@ def test_a_dataset_and_its_exports_are_up_to_date(rebuilt, name):
     assert bool(own) == bool(before["exports"])
     if name != "positions":  # Its export records the inputs' paths, so the release also writes it again after a move.
         assert {path: path.stat().st_mtime_ns for path in own} == own
-    assert verify(folder / "out" / name / "dataset") == []
+    assert verify(dataset_store(folder / "out" / name)) == []
 
 
 def test_a_killed_build_resumes_without_repeating_finished_items(rebuilt):
