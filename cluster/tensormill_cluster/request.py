@@ -3,9 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from tensormill_cluster.jobqueue.profile import Profile
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 
 class ClusterError(RuntimeError):
@@ -17,23 +20,26 @@ class JobRefused(ClusterError):
 
 
 class StillWaiting(ClusterError):
-    """No worker came within the request's patience, and nothing has gone wrong."""
+    """No worker arrived within the request's `patience_s`, although nothing has gone wrong."""
 
 
 @dataclass(frozen=True)
 class Request:
-    """`target` is a job queue, a running scheduler's address, a `Client`, or None for this machine."""
+    """The cluster that a command needs.
 
-    shared_folder: Path  # that the driver and every worker can write
-    say: Callable[[str], None]  # for what the user should know
+    `target` is a job queue's profile, a running scheduler's address, a `Client`, or None for this machine.
+    """
+
+    shared_folder: Path  # The driver and every worker must be able to write here.
+    say: Callable[[str], None]  # Shows the user a notice.
     warn: Callable[[str], None]
-    target: Profile | str | Any = None
-    inputs: Sequence[Path] = ()  # that every worker must be able to read
+    target: "Profile | str | Client | None" = None
+    inputs: Sequence[Path] = ()  # Every worker must be able to read these.
     workers: int | None = None
-    most_workers: int | None = None  # more than this would have nothing to do
+    most_workers: int | None = None  # More workers than this would have nothing to do.
     memory_limit: str | None = None
     item_timeout_s: float | None = None
-    patience_s: float | None = None  # for the first worker; None waits as long as it takes
+    patience_s: float | None = None  # How long to wait for the first worker. None waits without limit.
     dashboard_address: str | None = None
     performance_report: Path | None = None
     verbose: bool = False
@@ -41,10 +47,14 @@ class Request:
 
 @dataclass
 class Cluster:
-    """`slots` is how many tasks it runs at once, which may change. `check` raises ClusterError if there is no hope."""
+    """A cluster that is ready for tasks.
 
-    client: Any
+    `slots` is how many tasks it runs at once, which changes as workers come and go. `check` raises ClusterError once
+    the cluster can no longer be expected to finish the work.
+    """
+
+    client: "Client"
     slots: int
     dashboard: str | None
     check: Callable[[], None] = lambda: None
-    most_workers: int | None = None  # of a cluster that has more than the build may use
+    most_workers: int | None = None  # Set when a borrowed cluster has more workers than the build may use.

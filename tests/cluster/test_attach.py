@@ -18,10 +18,10 @@ from commands import wait_until
 from made import files
 from tensormill import cli
 from tensormill.errors import Refused, Unfinished
-from tensormill_cluster.backends.attached import inspect_workers, weaknesses
+from tensormill_cluster.backends.attached import inspect_workers, setting_warnings
 from tensormill_cluster.dashboard.links import page_link
 from tensormill_cluster.request import ClusterError
-from tensormill_cluster.worker.preflight import Needs, unmet
+from tensormill_cluster.worker.preflight import Requirements, unmet_requirements
 
 
 def local_cluster(workers, **options):
@@ -42,10 +42,12 @@ def test_a_running_cluster_is_used_by_address_or_file_and_left_as_it_was(client,
     settings, address = files.settings(tmp_path), client.scheduler.address
     digest = build("files", **settings).digest
     (tmp_path / "scheduler.json").write_text(json.dumps({"address": address}))
+    client.wait_for_workers(2)
+    wait_until(lambda: "tensormill-build-page" not in client.cluster.scheduler.plugins)
     before = traces(client)
     for number, target in enumerate([address, tmp_path / "scheduler.json"]):
         assert tensormill.build("files", tmp_path / f"out{number}", cluster=target, **settings).digest == digest
-    assert traces(client) == before
+    wait_until(lambda: traces(client) == before)
     with pytest.raises(urllib.error.HTTPError, match="404"):
         urllib.request.urlopen(page_link(client.dashboard_link))
 
@@ -78,8 +80,7 @@ def test_a_scheduler_without_workers_is_waited_for(tmp_path, capsys):
         assert tensormill.build("files", tmp_path / "out", client, **files.settings(tmp_path)).items.built == 12
 
 
-def test_a_build_ends_with_a_message_when_its_scheduler_goes(tmp_path, monkeypatch):
-    monkeypatch.setattr("tensormill_cluster.backends.attached._CONNECT_S", 3)
+def test_a_build_ends_with_a_message_when_its_scheduler_goes(tmp_path):
     settings = files.settings(tmp_path, wait=[5])
     with local_cluster(1, threads_per_worker=1) as cluster:
 
@@ -91,10 +92,7 @@ def test_a_build_ends_with_a_message_when_its_scheduler_goes(tmp_path, monkeypat
             cluster.close()
 
         (closer := threading.Thread(target=close_midway)).start()
-        with (
-            dask.config.set({"distributed.comm.timeouts.connect": "3s"}),
-            pytest.raises(Unfinished, match="connection to the Dask scheduler was lost"),
-        ):
+        with pytest.raises(Unfinished, match="connection to the Dask scheduler was lost"):
             tensormill.build("files", tmp_path / "out", cluster=cluster.scheduler_address, **settings)
         closer.join()
 
@@ -121,7 +119,7 @@ def test_check_passes_a_fit_cluster_and_leaves_no_file(client, tmp_path, capsys)
 
 
 def test_other_versions_are_named_with_the_drivers(client):
-    needs = Needs.of_driver()
+    needs = Requirements.of_driver()
     older = replace(needs, versions=needs.versions | {"numpy": "1.0", "tensormill": "0.0"})
     with pytest.raises(ClusterError, match=r"worker tcp://.* has tensormill .* \(the driver has 0.0\), numpy .* 1.0\)"):
         inspect_workers(client, list(client.nthreads()), older)
@@ -137,12 +135,12 @@ def test_a_worker_that_cannot_import_the_check_is_told_to_install_tensormill(cli
 
 
 def test_an_output_folder_that_is_not_there_is_unfit_but_an_input_that_nobody_has_is_not(tmp_path):
-    (problem,) = unmet(Needs.of_driver([tmp_path / "gone.csv"], tmp_path / "unmounted"))
+    (problem,) = unmet_requirements(Requirements.of_driver([tmp_path / "gone.csv"], tmp_path / "unmounted"))
     assert problem.startswith(f"cannot write the output, in {tmp_path / 'unmounted'}: No such file")
 
 
 def test_only_settings_that_weaken_a_promise_are_warned_of():
     sound = {"nthreads": 1, "nanny": "tcp://127.0.0.1:1", "memory_limit": 10**9}
-    assert weaknesses([sound]) == []
-    assert "no nanny" in weaknesses([sound, sound | {"nanny": None}])[0]
-    assert "no memory limit" in weaknesses([sound | {"memory_limit": 0}])[0]
+    assert setting_warnings([sound]) == []
+    assert "no nanny" in setting_warnings([sound, sound | {"nanny": None}])[0]
+    assert "no memory limit" in setting_warnings([sound | {"memory_limit": 0}])[0]

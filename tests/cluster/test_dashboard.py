@@ -49,8 +49,8 @@ def test_chromium_sees_a_build_advance_and_a_reason_with_html_as_text(browser, t
         assert page.locator(".failures b").count() == 0
         (tmp_path / "open").write_text("29")
         wait_until(lambda: int(page.inner_text(".done")) > first)
-        shown = page.inner_text(".stage")
-        assert all(re.search(words, shown) for words in ("of 30 items", r"[\d.]+ items/s", r"ETA \d", "process\t"))
+        expected = ("of 30 items", r"[\d.]+ items/s", r"ETA \d", "process\t")
+        wait_until(lambda: all(re.search(words, page.inner_text(".stage")) for words in expected))
         assert errors == []
 
         status = opened(browser, dashboard, errors)

@@ -27,8 +27,7 @@ def finish_one(executor, client):
     return worker
 
 
-@pytest.mark.timeout(120)
-def test_a_seated_task_comes_back_when_its_result_is_lost(session):
+def test_a_task_on_a_chosen_worker_comes_back_when_its_result_is_lost(session):
     cluster = session.cluster()
     executor = DaskExecutor(cluster, Workload("stage", lambda task, watch: os.getpid(), most_workers=1), session.crumbs)
     cluster.client.restart_workers([finish_one(executor, cluster.client)])
@@ -38,7 +37,6 @@ def test_a_seated_task_comes_back_when_its_result_is_lost(session):
     assert ended == [("task", Death("WorkerLost", "its worker was lost"))]
 
 
-@pytest.mark.timeout(120)
 def test_the_cluster_is_still_checked_while_a_lost_result_has_no_worker(session):
     checks = iter([None])
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pytest
 
-from tensormill_cluster.jobqueue.commands import Listed, Queue
+from tensormill_cluster.jobqueue.commands import JobStatus, QueueCommands
 from tensormill_cluster.jobqueue.profile import Profile
 from tensormill_cluster.jobqueue.scripts import make_job
 from tensormill_cluster.request import JobRefused
@@ -107,7 +107,7 @@ def test_a_job_script_asks_for_what_the_profile_says(scheduler, tmp_path, monkey
     (tmp_path / "lsf.conf").write_text("LSF_UNIT_FOR_LIMITS=MB\n")
     monkeypatch.setenv("LSF_ENVDIR", str(tmp_path))
     own = "own = (a == 1)" if scheduler == "htcondor" else "--own"
-    script = job_of(replace(SITE, scheduler=scheduler, directives=(own,))).job_script()
+    script = job_of(replace(SITE, scheduler=scheduler, directives=(own,))).text
     assert [line for line in DIRECTIVES[scheduler] if line not in script.splitlines()] == []
     in_order = ["module load python", "/local/$USER", f"python3 -P -m tensormill_cluster.worker.job_main {ADDRESS}"]
     assert sorted(in_order, key=script.index) == in_order
@@ -116,12 +116,12 @@ def test_a_job_script_asks_for_what_the_profile_says(scheduler, tmp_path, monkey
 
 
 def test_a_sites_own_parallel_environment_replaces_smp():
-    script = job_of(replace(SITE, scheduler="sge", directives=("-pe shared 4",))).job_script()
+    script = job_of(replace(SITE, scheduler="sge", directives=("-pe shared 4",))).text
     assert [line for line in script.splitlines() if "-pe" in line.split()] == ["#$ -pe shared 4"]
 
 
 def test_htcondor_leaves_command_substitution_to_the_shell():
-    script = job_of(replace(SITE, scheduler="htcondor", setup=("export A=$(nproc)",))).job_script()
+    script = job_of(replace(SITE, scheduler="htcondor", setup=("export A=$(nproc)",))).text
     assert "export A=$(DOLLAR)(nproc)" in script
 
 
@@ -132,7 +132,7 @@ def test_paths_reach_the_worker_as_they_are(tmp_path, monkeypatch):
     (home / "python").write_text(f'#!/bin/sh\nexec {sys.executable} -c "{show}" "$@"')
     (home / "python").chmod(0o755)
     profile = Profile("slurm", python=str(home / "python"), scratch=f'{tmp_path}/"fast" $NODE', setup=("NODE=7",))
-    ran = subprocess.run(["bash"], input=job_of(profile).job_script(), text=True, capture_output=True, cwd="/")
+    ran = subprocess.run(["bash"], input=job_of(profile).text, text=True, capture_output=True, cwd="/")
     folder, scratch, *arguments = json.loads(ran.stdout)
     assert (folder, scratch) == (str(home), f'{tmp_path}/"fast" 7')
     assert arguments[-2:] == ["--needs", "/a b/it's"]
@@ -144,20 +144,20 @@ def test_a_schedulers_answers_are_understood(scheduler, stand_in, tmp_path):
     submit, listing, waiting = ANSWERS[scheduler]
     stand_in(*submit)
     stand_in(*listing)
-    queue, job = Queue(scheduler), job_of(replace(SITE, scheduler=scheduler))
+    queue, job = QueueCommands(scheduler), job_of(replace(SITE, scheduler=scheduler))
     assert queue.submit(job, tmp_path / "job1") == "41"
-    assert (tmp_path / "job1" / f"{submit[0]}.stdin").read_text() == (job.job_script() if scheduler == "lsf" else "")
+    assert (tmp_path / "job1" / f"{submit[0]}.stdin").read_text() == (job.text if scheduler == "lsf" else "")
     listed = queue.listed()
-    assert (listed.keys(), listed["41"].running, listed["42"]) == ({"41", "42"}, True, Listed(False, waiting))
+    assert (listed.keys(), listed["41"].running, listed["42"]) == ({"41", "42"}, True, JobStatus(False, waiting))
 
 
 def test_a_refusal_is_passed_on_in_the_schedulers_words(stand_in, tmp_path):
     stand_in("bsub", "short: No such queue. Job not submitted.", code=1)
     with pytest.raises(JobRefused, match=r"No such queue.*\nCheck `queue` in the profile"):
-        Queue("lsf").submit(job_of(replace(SITE, scheduler="lsf")), tmp_path / "job1")
+        QueueCommands("lsf").submit(job_of(replace(SITE, scheduler="lsf")), tmp_path / "job1")
 
 
 def test_a_machine_without_the_scheduler_says_so(stand_in, tmp_path):
     with pytest.raises(JobRefused, match="sbatch is not on the PATH"):
-        Queue("slurm").submit(job_of(SITE), tmp_path / "job1")
-    assert Queue("slurm").listed() is None
+        QueueCommands("slurm").submit(job_of(SITE), tmp_path / "job1")
+    assert QueueCommands("slurm").listed() is None

@@ -48,6 +48,18 @@ class Gated({cls}):
         return super().process_batch(batch)
 """
 
+RETIRES = """
+def retire_and_load(path):
+    if path.read_text().startswith("wait"):
+        import sys
+        from distributed import get_worker
+
+        assert float(os.environ["TENSORMILL_RETIRE_AT"]) - float(os.environ["TENSORMILL_JOB_STARTED"]) == 3600
+        os.environ["TENSORMILL_RETIRE_AT"] = "0"
+        sys.modules["tensormill_cluster.worker.retirement"].dask_setup(get_worker())
+    return load(path)
+"""
+
 
 @pytest.fixture(scope="module", autouse=True)
 def slurm():
@@ -136,10 +148,12 @@ def test_many_core_jobs_give_the_workers_asked_for_over_tls_and_leave_at_ctrl_c(
 
 
 def test_workers_retire_between_tasks_and_a_crash_still_costs_one_item(tmp_path):
-    """Each job has 15 s to live. The first job's task lasts until that job's successor has been asked for."""
+    """Item 1 brings its job's retirement forward, and then lasts until that job's successor has been asked for."""
     files.settings(tmp_path, 6, wait=[1], segfault=[4])
-    site = profile(tmp_path, walltime="10m", retire_before="585s")
-    with started(*files.arguments(tmp_path), "--cluster", site, "--workers", 1, "--json") as run:
+    (tmp_path / "retire.py").write_text(files.LOADER + RETIRES)
+    site = profile(tmp_path, walltime="2h", retire_before="1h")
+    arguments = [*files.arguments(tmp_path), "--function", f"{tmp_path / 'retire.py'}:retire_and_load"]
+    with started(*arguments, "--cluster", site, "--workers", 1, "--json") as run:
         next(line for line in run.stderr if "retires before its walltime" in line)
         (tmp_path / "go").touch()
         ran = finished(run)
@@ -159,7 +173,7 @@ def test_a_wrong_python_ends_the_build_with_the_jobs_own_stderr(tmp_path):
     files.settings(tmp_path)
     site = profile(tmp_path, python=str(tmp_path / "old" / "python"))
     with started(*files.arguments(tmp_path), "--cluster", site) as run:
-        ran = finished(run, timeout=60)
+        ran = finished(run)
     assert (ran.code, "Traceback" in ran.stderr) == (1, False)
     assert f"{tmp_path}/old/python: No such file or directory\nMend `python` or `setup`" in ran.stderr
 
@@ -190,9 +204,10 @@ def test_a_job_that_waits_is_no_error(tmp_path):
 
 
 def test_the_drivers_script_stops_the_build_in_time_and_requeues_itself(tmp_path):
-    """squeue and scontrol are stand-ins here, since Slurm's shortest walltime is a minute and a requeue takes two."""
+    """The commands are stand-ins here, since Slurm's shortest walltime is a minute and a requeue takes two."""
     files.settings(tmp_path, wait=[6])
-    for name, line in {"squeue": "echo $(($(date +%s) + $LEFT_S))", "scontrol": 'echo "scontrol $*"'}.items():
+    stand_ins = {"date": "echo 1000", "squeue": "echo $((1000 + $LEFT_S))", "scontrol": 'echo "scontrol $*"'}
+    for name, line in stand_ins.items():
         (tmp_path / name).write_text(f"#!/bin/sh\n{line}")
         (tmp_path / name).chmod(0o755)
     path = os.pathsep.join([str(tmp_path), str(Path(sys.executable).parent), os.environ["PATH"]])

@@ -1,25 +1,24 @@
 """Borrow a cluster that is already running, and leave it as it was."""
 
 import contextlib
-import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from distributed import Client, Security
-from distributed.versions import VersionMismatchWarning
+from distributed import Client, Security, SpecCluster
 
-from tensormill_cluster.backends.monitor import Keeper, Reminder
-from tensormill_cluster.execution.blame import witnessed
+from tensormill_cluster import dask_compat
+from tensormill_cluster.backends.monitor import Monitor, WaitNotice
+from tensormill_cluster.execution.blame import exits_recorded
 from tensormill_cluster.request import Cluster, ClusterError, Request
-from tensormill_cluster.worker.preflight import Needs, unmet
+from tensormill_cluster.worker.preflight import Requirements, unmet_requirements
 
 _CONNECT_S, _ANSWER_S, _BUSY_ANSWER_S = 15, 45, 5
 _NO_WORKERS = "waiting for workers: the scheduler has none"
 
 
 @contextlib.contextmanager
-def dialled(address: str) -> Iterator[Any]:
-    """A client of the scheduler at an address. TLS keys come from Dask's own configuration."""
+def client_at(address: str) -> Iterator[Client]:
+    """Connect to the scheduler at an address. TLS keys come from Dask's own configuration."""
     try:
         security = Security()
         if address.startswith("tls://") and not (security.tls_ca_file and security.tls_client_cert):
@@ -27,7 +26,7 @@ def dialled(address: str) -> Iterator[Any]:
                 f"{address} needs its cluster's certificates. Set distributed.comm.tls.ca-file, client.cert and "
                 "client.key in Dask's configuration, or pass a Client from Python."
             )
-        with warnings.catch_warnings(action="ignore", category=VersionMismatchWarning):  # we check, and say more
+        with dask_compat.version_warning_ignored():
             client = Client(address, timeout=_CONNECT_S, security=security, set_as_default=False)
     except (OSError, TypeError, ValueError) as error:
         raise ClusterError(
@@ -41,48 +40,51 @@ def dialled(address: str) -> Iterator[Any]:
 
 
 @contextlib.contextmanager
-def attached(client: Any, request: Request) -> Iterator[Cluster]:
+def attached(client: Client, request: Request) -> Iterator[Cluster]:
+    """Use a running cluster: check its scheduler and each worker, and yield once it has a worker."""
     if client.status != "running" or client.asynchronous:
         raise ClusterError("The Dask client is closed or asynchronous. Pass a running, synchronous Client.")
     _inspect_scheduler(client)
     cluster = Cluster(client, 0, _link(client), most_workers=request.workers)
-    roll = _Roll(cluster, request)
-    roll.call()
-    with witnessed(client, request.shared_folder), Keeper(roll.call, 1.0, awaited=False) as keeper:
-        cluster.check = keeper.check
+    checker = _WorkerChecker(cluster, request)
+    checker.poll()
+    with exits_recorded(client, request.shared_folder), Monitor(checker.poll, 1.0, join=False) as monitor:
+        cluster.check = monitor.check
         if not cluster.slots:
-            bait = client.submit(int, pure=False)  # an adaptive cluster starts workers only for a task
+            placeholder = client.submit(int, pure=False)  # An adaptive cluster needs a task to scale up.
             try:
-                keeper.wait_until(lambda: cluster.slots > 0, lambda: _NO_WORKERS, request.patience_s)
+                monitor.wait_until(lambda: cluster.slots > 0, lambda: _NO_WORKERS, request.patience_s)
             finally:
-                bait.release()
+                placeholder.release()
         if request.memory_limit or request.dashboard_address:
             request.warn("--memory-limit and --dashboard-address do not change a cluster that is already running")
-        for weakness in weaknesses(client.scheduler_info(n_workers=-1)["workers"].values()):
-            request.warn(weakness)
+        for warning in setting_warnings(client.scheduler_info(n_workers=-1)["workers"].values()):
+            request.warn(warning)
         yield cluster
 
 
-def inspect_workers(client: Any, workers: Sequence[str], needs: Needs, *, at_work: bool = False) -> None:
-    """Raise ClusterError if one is unfit. Silence means nothing `at_work`, where an item may crash or hold the GIL."""
-    timeout_s = _BUSY_ANSWER_S if at_work else _ANSWER_S
+def inspect_workers(client: Client, workers: Sequence[str], needs: Requirements, *, at_work: bool = False) -> None:
+    """Raise ClusterError if one of these workers does not meet the requirements.
+
+    A worker that does not answer is an error too, unless the cluster is `at_work`, since an item may then have
+    crashed the worker or be holding its GIL.
+    """
+    wait_s, options = _BUSY_ANSWER_S if at_work else _ANSWER_S, {"workers": workers, "on_error": "return"}
     try:
-        answers = client.run(unmet, needs, workers=workers, on_error="return", callback_timeout=timeout_s)
+        answers = dask_compat.run_on_workers(client, unmet_requirements, needs, wait_s=wait_s, **options)
     except TimeoutError:
         return
     problems = [f"The worker {worker} {text}" for worker, answer in answers.items() for text in _problems(answer)]
     if not at_work and (silent := [worker for worker, answer in answers.items() if isinstance(answer, OSError)]):
         cure = "Give both a network interface that they share."
-        problems += [
-            f"The scheduler cannot call the worker {worker} back. {cure}" for worker in client.nthreads(silent)
-        ]
+        problems += [f"The scheduler cannot call the worker {name} back. {cure}" for name in client.nthreads(silent)]
     if problems:
         more = f"\nAnd {len(problems) - 3} more like these." if len(problems) > 3 else ""
         raise ClusterError("\n".join(problems[:3]) + more)
 
 
-def weaknesses(workers: Collection[Mapping[str, Any]]) -> list[str]:
-    """How the settings of these workers, as the scheduler describes them, weaken what a build promises."""
+def setting_warnings(workers: Collection[Mapping[str, Any]]) -> list[str]:
+    """Return a warning for each setting of these workers that disables a time limit, a memory limit or blame."""
     found = []
     if threads := max((worker["nthreads"] for worker in workers if worker["nthreads"] > 1), default=0):
         found.append(
@@ -99,20 +101,20 @@ def weaknesses(workers: Collection[Mapping[str, Any]]) -> list[str]:
     return found
 
 
-def close(client_or_cluster: Any) -> None:
+def close(client_or_cluster: Client | SpecCluster) -> None:
     with contextlib.suppress(TimeoutError, OSError):
         client_or_cluster.close(timeout=5)
 
 
-class _Roll:
-    """Inspects each worker that joins, and keeps the cluster's count of slots."""
+class _WorkerChecker:
+    """Checks each worker that joins, and keeps the cluster's number of slots up to date."""
 
     def __init__(self, cluster: Cluster, request: Request) -> None:
-        self._cluster, self._reminder = cluster, Reminder(request.say)
-        self._needs = Needs.of_driver(request.inputs, request.shared_folder)
+        self._cluster, self._wait_notice = cluster, WaitNotice(request.say)
+        self._needs = Requirements.of_driver(request.inputs, request.shared_folder)
         self._known: Mapping[str, int] = {}
 
-    def call(self) -> None:
+    def poll(self) -> None:
         cluster = self._cluster
         try:
             threads = cluster.client.nthreads()
@@ -123,15 +125,15 @@ class _Roll:
         self._known = threads
         if threads:
             cluster.slots = sum(list(threads.values())[: cluster.most_workers])
-            self._reminder.reset()
+            self._wait_notice.reset()
         else:
-            self._reminder(_NO_WORKERS)
+            self._wait_notice(_NO_WORKERS)
 
 
-def _inspect_scheduler(client: Any) -> None:
-    """It unpacks each graph, so it needs our packages as a worker does."""
+def _inspect_scheduler(client: Client) -> None:
+    """Check the scheduler too: it unpickles each task graph, so it needs the same packages as a worker."""
     try:
-        answer = client.run_on_scheduler(unmet, Needs.of_driver())
+        answer = client.run_on_scheduler(unmet_requirements, Requirements.of_driver())
     except OSError as error:
         raise ClusterError(f"The connection to the Dask scheduler was lost: {error}") from error
     except Exception as error:
@@ -147,9 +149,9 @@ def _problems(answer: list[str] | Exception) -> list[str]:
     return [] if isinstance(answer, OSError) else [f"cannot run tensormill ({answer}). {cure}"]
 
 
-def _link(client: Any) -> str | None:
+def _link(client: Client) -> str | None:
     try:
         link: str | None = client.dashboard_link
-    except (KeyError, IndexError, ValueError):  # it has no dashboard, or the link's template does not fit
+    except (KeyError, IndexError, ValueError):  # It has no dashboard, or the link's template does not fit.
         return None
     return link

@@ -5,13 +5,12 @@ is, and one that crashes is back at once. This module imports no Dask, since it 
 """
 
 import contextlib
-import multiprocessing.forkserver
-import multiprocessing.resource_tracker
 import os
 import signal
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+
+from tensormill_cluster import dask_compat
 
 WORKER_ENVIRONMENT = {
     # Dask's own trim threshold of 64 KiB makes array code spend half its time in page faults.
@@ -22,42 +21,33 @@ WORKER_ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
 }
 OUR_SAFE_PATH = "tensormill"
-"""As PYTHONSAFEPATH, this keeps files in the current folder from standing in for libraries."""
+"""Our value for PYTHONSAFEPATH, which stops files in the current folder from shadowing libraries in a worker."""
 
-_DASK_MODULES = (
-    "distributed.http.statics",
-    "tornado.platform.asyncio",
-    "numpy.ma",
-    "tensormill_cluster.execution.dask_executor",
-)
-_ours: list[int | None] = []
+_our_server_pids: list[int | None] = []
 
 
 @contextlib.contextmanager
 def fork_server(modules: Sequence[str] = ()) -> Iterator[str]:
-    """Gives multiprocessing's start method for workers. Inside another such block it adds nothing.
+    """Start a fork server that imports `modules`, and yield the multiprocessing start method for workers.
 
-    A process has one fork server, so if the user's own code has started that, workers are spawned.
+    A nested block reuses the outer block's server. A process can have only one fork server, so if the user's own code
+    has started it, workers are spawned instead.
     """
-    server: Any = multiprocessing.forkserver._forkserver
-    if sys.platform != "linux" or server._forkserver_pid is not None:
-        yield "forkserver" if server._forkserver_pid in _ours else "spawn"
+    if (pid := dask_compat.fork_server_pid()) or sys.platform != "linux":
+        yield "forkserver" if pid in _our_server_pids else "spawn"
         return
-    preloaded = server._preload_modules
-    server.set_forkserver_preload([*_DASK_MODULES, *modules, "tensormill_cluster.worker.fork_template"])
+    preloaded = [*dask_compat.LATE_WORKER_IMPORTS, "tensormill_cluster.execution.dask_executor", *modules]
     defaults = {"PYTHONHASHSEED": "6640", "PYTHONSAFEPATH": OUR_SAFE_PATH}
-    try:
-        with environment({n: os.environ.get(n, v) for n, v in defaults.items()} | WORKER_ENVIRONMENT), _deaf():
-            server.ensure_running()
-        _ours.append(server._forkserver_pid)
-        yield "forkserver"
-    finally:
-        _ours.clear()
-        server.set_forkserver_preload(preloaded)
-        if server._forkserver_pid is not None:
-            os.kill(server._forkserver_pid, signal.SIGKILL)
-            with contextlib.suppress(OSError):
-                server._stop()
+    variables = {name: os.environ.get(name, value) for name, value in defaults.items()} | WORKER_ENVIRONMENT
+    with dask_compat.fork_server_preload([*preloaded, "tensormill_cluster.worker.fork_template"]):
+        try:
+            with environment(variables), _sigint_blocked():
+                dask_compat.start_fork_server()
+            _our_server_pids.append(dask_compat.fork_server_pid())
+            yield "forkserver"
+        finally:
+            _our_server_pids.clear()
+            dask_compat.stop_fork_server()
 
 
 @contextlib.contextmanager
@@ -80,9 +70,9 @@ def _set(values: Mapping[str, str | None]) -> None:
 
 
 @contextlib.contextmanager
-def _deaf() -> Iterator[None]:
-    """Processes inherit this mask, so Ctrl-C reaches the driver alone."""
-    multiprocessing.resource_tracker.ensure_running()  # starting it would unblock SIGINT
+def _sigint_blocked() -> Iterator[None]:
+    """Block SIGINT for a while. Child processes inherit the mask, so Ctrl-C reaches only the driver."""
+    dask_compat.start_resource_tracker()
     before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         yield

@@ -2,26 +2,22 @@
 
 import contextlib
 import logging
-import multiprocessing.resource_tracker
-import multiprocessing.spawn
 import os
 import signal
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
 
 import dask
 import psutil
 from dask.system import cpu_count
 from distributed import Client, LocalCluster
-from distributed.core import Status
 from distributed.system import memory_limit
 
+from tensormill_cluster import dask_compat
 from tensormill_cluster.backends.fork_server import WORKER_ENVIRONMENT, environment, fork_server
 from tensormill_cluster.dashboard.links import dashboard_link
-from tensormill_cluster.dashboard.on_demand import DashboardOnDemand
-from tensormill_cluster.execution.blame import Witness
+from tensormill_cluster.execution.blame import ExitRecorder
 from tensormill_cluster.request import Cluster, ClusterError, Request
 
 WORKER_CONFIG = {
@@ -30,9 +26,9 @@ WORKER_CONFIG = {
     "distributed.worker.memory.spill": False,
     "distributed.worker.memory.pause": False,
     "distributed.worker.profile.enabled": False,
-    # So that a user's code may start processes of its own.
+    # A daemon process could not start children, and a user's code may need to.
     "distributed.worker.daemon": False,
-    # A task that finds its own breadcrumb returns at once, so a crash does not repeat this often.
+    # A restarted task finds its own breadcrumb and returns at once, so these retries do not repeat a crash.
     "distributed.scheduler.allowed-failures": 10,
 }
 
@@ -51,6 +47,7 @@ _LOCAL_CONFIG = {
 
 @contextlib.contextmanager
 def local_cluster(request: Request) -> Iterator[Cluster]:
+    """Start workers on this machine, and kill them when the block ends."""
     workers = request.workers or min(cpu_count(), request.most_workers or cpu_count())
     variables = dask.config.get("distributed.nanny.pre-spawn-environ") | WORKER_ENVIRONMENT
     config = WORKER_CONFIG | _LOCAL_CONFIG | {"distributed.nanny.pre-spawn-environ": variables}
@@ -59,12 +56,12 @@ def local_cluster(request: Request) -> Iterator[Cluster]:
         fork_server() as method,
         dask.config.set(config | {"distributed.worker.multiprocessing-method": method}),
         quiet(request.verbose),
-        _main_module_hidden(),
+        dask_compat.main_module_hidden(),
         # A nanny sets its worker's variables in our own process, and leaves them there.
         environment({name: os.environ.get(name) for name in [*variables, "PYTHONHASHSEED"]}),
         ThreadPoolExecutor(1) as starter,
     ):
-        multiprocessing.resource_tracker.ensure_running()  # starting it would unblock SIGINT in `_start`
+        dask_compat.start_resource_tracker()
         starting = starter.submit(_start, request, workers)
         try:
             cluster, client = starting.result()
@@ -90,7 +87,7 @@ def quiet(verbose: bool) -> Iterator[None]:
             logger.handlers, logger.propagate = handlers, propagate
 
 
-def _start(request: Request, workers: int) -> tuple[Any, Any]:
+def _start(request: Request, workers: int) -> tuple[LocalCluster, Client]:
     # Threads and processes inherit this mask, so Ctrl-C reaches the driver's main thread and nothing else.
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
@@ -108,17 +105,16 @@ def _start(request: Request, workers: int) -> tuple[Any, Any]:
         )
     except (OSError, RuntimeError, ValueError) as error:
         raise ClusterError(f"The local cluster did not start: {error.__cause__ or error}") from error
-    DashboardOnDemand(cluster.scheduler)
+    dask_compat.load_dashboard_on_demand(cluster.scheduler)
     for nanny in cluster.workers.values():
-        Witness(request.shared_folder).watch(nanny)
-        nanny.periodic_callbacks["monitor"].stop()  # each would measure this same process, twice a second
+        ExitRecorder(request.shared_folder).setup(nanny)
     return cluster, Client(cluster, set_as_default=False)
 
 
-def _stop(cluster: Any, client: Any) -> None:
-    """Kill the workers rather than wait for them: what they have not committed is not wanted."""
+def _stop(cluster: LocalCluster, client: Client) -> None:
+    """Kill the workers rather than wait for them, since work that they have not committed is discarded anyway."""
     for nanny in list(cluster.workers.values()):
-        nanny.status = Status.closing_gracefully
+        nanny.close_gracefully()  # This stops the nanny from restarting its worker.
         with contextlib.suppress(psutil.NoSuchProcess):
             if pid := nanny.pid:
                 worker = psutil.Process(pid)
@@ -128,24 +124,3 @@ def _stop(cluster: Any, client: Any) -> None:
     with contextlib.suppress(TimeoutError):
         client.close(timeout=5)
         cluster.close(timeout=5)
-
-
-@contextlib.contextmanager
-def _main_module_hidden() -> Iterator[None]:
-    """Stop workers from importing the user's script, so that it needs no `__main__` guard.
-
-    What the script defines reaches them through cloudpickle instead.
-    """
-    original = multiprocessing.spawn.get_preparation_data
-
-    def without_main(name: str) -> dict[str, Any]:
-        data = original(name)
-        if name.startswith("Dask Worker"):
-            return {key: value for key, value in data.items() if not key.startswith("init_main")}
-        return data
-
-    multiprocessing.spawn.get_preparation_data = without_main
-    try:
-        yield
-    finally:
-        multiprocessing.spawn.get_preparation_data = original

@@ -1,4 +1,4 @@
-"""Look after a cluster from a thread, since the driver's own may be busy for minutes."""
+"""Poll a cluster from a background thread, since the driver's main thread may be busy for minutes."""
 
 import threading
 import time
@@ -7,22 +7,27 @@ from typing import Self
 
 from tensormill_cluster.request import StillWaiting
 
-_FIRST_WORD_S, _LONGEST_SILENCE_S = 5.0, 300.0
+_FIRST_NOTICE_S, _LONGEST_INTERVAL_S = 5.0, 300.0
 
 
-class Keeper:
-    """Calls `tend` again and again for the length of a `with` block, until it raises.
+class Monitor:
+    """Calls `poll` every `every_s` seconds during a `with` block, and stops at the first exception that it raises.
 
-    If `awaited`, the block does not end in the middle of a call.
+    `check` raises that exception in the caller's thread. With `join`, leaving the block waits for a call in progress.
     """
 
     def __init__(
-        self, tend: Callable[[], None], every_s: float, *, awaited: bool, on_error: Callable[[], None] = lambda: None
+        self,
+        poll: Callable[[], None],
+        every_s: float,
+        *,
+        join: bool,
+        on_error: Callable[[], None] = lambda: None,
     ) -> None:
-        self._tend, self._every_s, self._awaited, self._on_error = tend, every_s, awaited, on_error
+        self._poll, self._every_s, self._join, self._on_error = poll, every_s, join, on_error
         self._error: Exception | None = None
         self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="tensormill-keeper", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="tensormill-monitor", daemon=True)
 
     def __enter__(self) -> Self:
         self._thread.start()
@@ -30,17 +35,17 @@ class Keeper:
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self._stopping.set()
-        if self._awaited:
+        if self._join:
             self._thread.join()
         if isinstance(error, Exception) and error is not self._error:
-            self.check()  # what the keeper found is the cause of whatever else went wrong
+            self.check()  # The monitor's error is the likely cause of the block's own, so report that instead.
 
     def check(self) -> None:
         if self._error:
             raise self._error
 
     def wait_until(self, ready: Callable[[], bool], state: Callable[[], str], patience_s: float | None) -> None:
-        """Raises StillWaiting, with the `state` of things, when the patience is spent."""
+        """Wait until `ready()` is true. After `patience_s` seconds, raise StillWaiting with the text of `state()`."""
         started = time.monotonic()
         while not ready():
             self.check()
@@ -51,23 +56,23 @@ class Keeper:
     def _run(self) -> None:
         try:
             while not self._stopping.wait(self._every_s):
-                self._tend()
+                self._poll()
         except Exception as error:
             self._error = error
             self._on_error()
 
 
-class Reminder:
-    """Says that a wait goes on, at doubling intervals."""
+class WaitNotice:
+    """Tells the user that a wait is still going on, at intervals that double."""
 
     def __init__(self, say: Callable[[str], None]) -> None:
         self._say = say
         self.reset()
 
     def reset(self) -> None:
-        self._since, self._due_s = time.monotonic(), _FIRST_WORD_S
+        self._since, self._due_s = time.monotonic(), _FIRST_NOTICE_S
 
     def __call__(self, state: str) -> None:
         if (waited_s := time.monotonic() - self._since) >= self._due_s:
             self._say(f"{state} ({waited_s:.0f} s so far)")
-            self._due_s = waited_s + min(waited_s, _LONGEST_SILENCE_S)
+            self._due_s = waited_s + min(waited_s, _LONGEST_INTERVAL_S)

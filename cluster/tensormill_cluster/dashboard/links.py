@@ -4,40 +4,43 @@ import getpass
 import os
 import shlex
 import socket
-from typing import Any
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
+
+from tensormill_cluster import dask_compat
+
+if TYPE_CHECKING:
+    from distributed import Scheduler
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _SUBMIT_HOSTS = ("SLURM_SUBMIT_HOST", "PBS_O_HOST", "LSB_SUB_HOST", "SGE_O_HOST")
 
 
-def dashboard_link(scheduler: Any) -> str:
-    """Of a scheduler in this process. Dask's own link names the workers' network, where the dashboard is not."""
-    from distributed.utils import format_dashboard_link
-
-    server = scheduler.http_server
-    host = socket.gethostname() if server.address in ("0.0.0.0", "::") else server.address
+def dashboard_link(scheduler: "Scheduler") -> str:
+    """Return the address of the dashboard of a scheduler that runs in this process."""
+    address, port = dask_compat.http_address(scheduler)
+    host = socket.gethostname() if address in ("0.0.0.0", "::") else address
     try:
-        return str(format_dashboard_link(host, server.port))
-    except (KeyError, IndexError, ValueError):  # the template is for another place, such as JupyterHub
-        return f"http://{host}:{server.port}/status"
+        return dask_compat.format_link(host, port)
+    except (KeyError, IndexError, ValueError):  # The template is meant for another host, such as JupyterHub.
+        return f"http://{host}:{port}/status"
 
 
 def page_link(dashboard: str) -> str:
-    """The build page beside a dashboard's status page, behind the same proxy."""
+    """Return the address of the /build page, given that of the status page. Both are behind the same proxy."""
     base, mark, query = dashboard.partition("?")
     return f"{base.rstrip('/').removesuffix('/status')}/build{mark}{query}"
 
 
 def tunnel(dashboard: str) -> str | None:
-    """The ssh command that brings a dashboard on loopback to the machine of a user who is logged in from afar."""
+    """Return the ssh command that forwards a loopback dashboard to a remote user, or None if none is needed."""
     link, node = urlsplit(dashboard), socket.gethostname()
     login = next((os.environ[name] for name in _SUBMIT_HOSTS if name in os.environ), None)
     if link.hostname not in _LOOPBACK or not link.port or not (login or "SSH_CONNECTION" in os.environ):
         return None
     try:
         user = f"{getpass.getuser()}@"
-    except (KeyError, OSError):  # as in a container that runs under a bare uid
+    except (KeyError, OSError):  # A container may run under a uid that has no name.
         user = ""
     jump = ["-J", user + login] if login and login != node else []
     return shlex.join(["ssh", "-L", f"{link.port}:127.0.0.1:{link.port}", "-N", *jump, user + node])

@@ -1,4 +1,4 @@
-"""The dashboard's /build page. Each driver keeps a board in the scheduler's metadata, and the page shows them all."""
+"""The dashboard's /build page, which shows a snapshot that each driver stores in the scheduler's metadata."""
 
 import asyncio
 import contextlib
@@ -7,8 +7,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from distributed import SchedulerPlugin
+from distributed import Client, Scheduler, SchedulerPlugin
 from tornado.web import RequestHandler
+
+from tensormill_cluster import dask_compat
 
 _NAME = "tensormill-build-page"
 _EVERY_S = 0.5
@@ -16,20 +18,20 @@ _POLICY = "default-src 'none'; script-src 'nonce-{0}'; style-src 'nonce-{0}'; co
 
 
 @contextlib.contextmanager
-def published(client: Any, board: Callable[[], dict[str, Any]]) -> Iterator[None]:
-    """Show what `board` returns for the length of a `with` block. The build never waits for the page."""
+def build_page(client: Client, snapshot: Callable[[], dict[str, Any]]) -> Iterator[None]:
+    """Show what `snapshot` returns for the length of a `with` block. The build never waits for the page."""
     key, over = secrets.token_hex(8), asyncio.Event()
 
     async def publish() -> None:
-        with contextlib.suppress(Exception):  # if the scheduler is gone, the build finds out and says so
+        with contextlib.suppress(Exception):  # If the scheduler is gone, the build itself reports that.
             await client.run_on_scheduler(_open, key, client.id)
             while not over.is_set():
-                await client.scheduler.set_metadata(keys=[_NAME, key], value=board())
+                await client.set_metadata([_NAME, key], snapshot())
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(over.wait(), _EVERY_S)
             await client.run_on_scheduler(_close, key)
 
-    publishing = asyncio.run_coroutine_threadsafe(publish(), client.loop.asyncio_loop)
+    publishing = dask_compat.run_on_client_loop(client, publish())
     try:
         yield
     finally:
@@ -39,21 +41,18 @@ def published(client: Any, board: Callable[[], dict[str, Any]]) -> Iterator[None
                 publishing.result(timeout=5)
 
 
-class _Page(SchedulerPlugin):  # type: ignore[misc]
-    """Is on a scheduler only while it has a board. Dask has no hook for routes; the tests pin the one we use."""
+class _BuildPagePlugin(SchedulerPlugin):  # type: ignore[misc]
+    """Serves the page on a scheduler, and removes itself when the last build has ended."""
 
-    def __init__(self, scheduler: Any) -> None:
-        self.clients: dict[str, str] = {}  # by the key of their board
+    def __init__(self, scheduler: Scheduler) -> None:
+        self.clients: dict[str, str] = {}  # Maps each snapshot's key to the id of its client.
         self._scheduler = scheduler
-        self._rules = scheduler.http_application.default_router.rules
-        before = list(self._rules)
-        routes = [(r"/build", _PageHandler), (r"/build\.json", _BoardsHandler, {"scheduler": scheduler})]
-        scheduler.http_application.add_handlers(r".*", routes)
-        (self._rule,) = [rule for rule in self._rules if rule not in before]
+        routes = [(r"/build", _PageHandler), (r"/build\.json", _SnapshotsHandler, {"scheduler": scheduler})]
+        self._remove_routes = dask_compat.add_routes(scheduler, routes)
         scheduler.add_plugin(self, name=_NAME)
 
-    def remove_client(self, scheduler: Any, client: str) -> None:
-        """A driver that was killed leaves nothing behind either."""
+    def remove_client(self, scheduler: Scheduler, client: str) -> None:
+        """Drop the snapshots of a client that has gone, so that a killed driver leaves nothing behind."""
         for key in [key for key, owner in self.clients.items() if owner == client]:
             self.drop(key)
 
@@ -62,7 +61,7 @@ class _Page(SchedulerPlugin):  # type: ignore[misc]
         self._scheduler.task_metadata.get(_NAME, {}).pop(key, None)
         if not self.clients:
             self._scheduler.task_metadata.pop(_NAME, None)
-            self._rules.remove(self._rule)
+            self._remove_routes()
             self._scheduler.remove_plugin(_NAME)
 
 
@@ -73,19 +72,19 @@ class _PageHandler(RequestHandler):
         self.write(Path(__file__).with_suffix(".html").read_text(encoding="utf-8").replace("NONCE", nonce))
 
 
-class _BoardsHandler(RequestHandler):
-    def initialize(self, scheduler: Any) -> None:
+class _SnapshotsHandler(RequestHandler):
+    def initialize(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
 
     def get(self) -> None:
-        boards = self._scheduler.get_metadata([_NAME], default={})
-        self.write({"workers": len(self._scheduler.workers), "builds": list(boards.values())})
+        snapshots = self._scheduler.get_metadata([_NAME], default={})
+        self.write({"workers": len(self._scheduler.workers), "builds": list(snapshots.values())})
 
 
-def _open(key: str, client: str, dask_scheduler: Any) -> None:
-    page = dask_scheduler.plugins.get(_NAME) or _Page(dask_scheduler)
+def _open(key: str, client: str, dask_scheduler: Scheduler) -> None:
+    page = dask_scheduler.plugins.get(_NAME) or _BuildPagePlugin(dask_scheduler)
     page.clients[key] = client
 
 
-def _close(key: str, dask_scheduler: Any) -> None:
+def _close(key: str, dask_scheduler: Scheduler) -> None:
     dask_scheduler.plugins[_NAME].drop(key)

@@ -1,32 +1,30 @@
-"""Dask's performance report. Its own context manager needs a default client, which we never set."""
+"""Save Dask's performance report of a build."""
 
 import contextlib
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
+from tensormill_cluster import dask_compat
 from tensormill_cluster.request import Request
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 TITLE = b"Dask Performance Report"
 
 
 @contextlib.contextmanager
-def recorded(client: Any, request: Request) -> Iterator[None]:
-    """Write the report of a `with` block that ends well, as one file that needs no network."""
+def performance_report(client: "Client", request: Request) -> Iterator[None]:
+    """If the `with` block succeeds, write its report as one HTML file that needs no network."""
     if request.performance_report is None:
         yield
         return
-    started, samples = time.time(), client.run_on_scheduler(_samples_so_far)
-    client.get_task_stream(start=0, stop=0)  # a scheduler records tasks only once it has been asked for them
+    render = dask_compat.start_performance_report(client, time.time())
     yield
     try:
-        page = client.sync(client.scheduler.performance_report, start=started, last_count=samples, mode="inline")
-        request.performance_report.write_text(page, encoding="utf-8")
-    except Exception as error:  # the dataset is finished, whatever became of its report
+        request.performance_report.write_text(render(), encoding="utf-8")
+    except Exception as error:  # The dataset is finished, so a failed report is only a warning.
         request.warn(f"{request.performance_report}: the performance report was not written: {error}")
     else:
         request.say(f"Dask's performance report is in {request.performance_report}")
-
-
-def _samples_so_far(dask_scheduler: Any) -> int:
-    return int(dask_scheduler.monitor.count)

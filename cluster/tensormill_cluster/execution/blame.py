@@ -14,20 +14,20 @@ import struct
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 from urllib.parse import quote
 
-from distributed import NannyPlugin, get_worker
-from distributed.core import Status
+from distributed import Client, Nanny, NannyPlugin, Status, get_worker
 
+from tensormill_cluster import dask_compat
 from tensormill_cluster.execution.executor import CRASH, LOST, MEMORY, TIMEOUT, Death
 
 _SPAN = struct.Struct("<qq")
 _NOTHING = (-1, -1)
 
 
-class Rerun(Exception):
-    """Dask started a task again after its worker died."""
+class TaskRestarted(Exception):
+    """Dask started a task again after its worker died. The driver decides about retries, so the task gives up."""
 
 
 class Breadcrumb:
@@ -36,7 +36,7 @@ class Breadcrumb:
     def __init__(self, folder: Path, task: str, timeout_s: float | None) -> None:
         self._crumb, self._stack = folder / f"{task}.crumb", folder / f"{task}.stack"
         self._worker = get_worker()
-        # There is one timer a process and it ends the process, so it needs a lone thread and a nanny.
+        # faulthandler has one timer, which ends the process. So the worker must have one thread, and a nanny.
         self._alone = bool(self._worker.nanny) and self._worker.state.nthreads == 1
         self._timeout_s = timeout_s if self._alone else None
         self._armed_until = 0.0
@@ -45,7 +45,7 @@ class Breadcrumb:
         try:
             self._descriptor = os.open(self._crumb, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
         except FileExistsError:
-            raise Rerun from None
+            raise TaskRestarted from None
         who = {"worker": self._worker.address, "pid": os.getpid(), "timeout_s": self._timeout_s}
         os.write(self._descriptor, _SPAN.pack(*_NOTHING) + json.dumps(who).encode())
         self._stack_file = open(self._stack, "wb")
@@ -63,7 +63,7 @@ class Breadcrumb:
         self._stack.unlink(missing_ok=True)
 
     def begin(self, start: int, stop: int, *, at_least_s: float = 0.0) -> None:
-        """Name the span that the next death is blamed on, and give it the whole time limit."""
+        """Record the span of items that a death would be blamed on, and restart the time limit."""
         os.pwrite(self._descriptor, _SPAN.pack(start, stop), 0)
         if not self._timeout_s:
             return
@@ -74,7 +74,7 @@ class Breadcrumb:
             self._armed_until = now + limit_s + 1
 
     def rest(self) -> None:
-        """What follows has no time limit, and nothing is blamed for a death during it."""
+        """Turn the time limit off, and blame no item for a death, until the next `begin`."""
         os.pwrite(self._descriptor, _SPAN.pack(*_NOTHING), 0)
         self._disarm()
 
@@ -84,47 +84,43 @@ class Breadcrumb:
             self._armed_until = 0.0
 
 
-class Witness(NannyPlugin):  # type: ignore[misc]
-    """Makes a nanny record how its worker ended. Dask has no hook for that; the tests pin the one we use."""
+class ExitRecorder(NannyPlugin):  # type: ignore[misc]
+    """Makes a nanny write a file in `folder` that says how its worker ended."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.name = f"tensormill-witness-{folder}"
+        self.name = f"tensormill-exit-recorder-{folder}"
 
-    def setup(self, nanny: Any) -> None:
-        self.watch(nanny)
-
-    def teardown(self, nanny: Any) -> None:
-        vars(nanny).pop("_on_worker_exit", None)
-
-    def watch(self, nanny: Any) -> None:
-        restart = nanny._on_worker_exit
-
-        async def record_and_restart(code: int) -> None:
+    def setup(self, nanny: Nanny) -> None:
+        def record(code: int, over_limit_pid: int, memory_limit: int) -> None:
             if nanny.status == Status.running:
-                ended = {"code": code, "over_limit_pid": nanny.memory_manager._last_terminated_pid}
+                ended = {"code": code, "over_limit_pid": over_limit_pid, "memory_limit": memory_limit}
                 with contextlib.suppress(OSError):
-                    path = _exit_path(self.folder, nanny.worker_address)
-                    path.write_text(json.dumps(ended | {"memory_limit": nanny.memory_manager.memory_limit}))
-            await restart(code)
+                    _exit_path(self.folder, nanny.worker_address).write_text(json.dumps(ended))
 
-        nanny._on_worker_exit = record_and_restart
+        dask_compat.add_exit_hook(nanny, record)
+
+    def teardown(self, nanny: Nanny) -> None:
+        dask_compat.remove_exit_hook(nanny)
 
 
 @contextlib.contextmanager
-def witnessed(client: Any, folder: Path) -> Iterator[None]:
-    """Have every nanny of a cluster, present or still to come, be a witness for a while."""
-    witness = Witness(folder)
-    client.register_plugin(witness, name=witness.name)
+def exits_recorded(client: Client, folder: Path) -> Iterator[None]:
+    """Install an `ExitRecorder` on every present and future nanny of a cluster, for the length of a block."""
+    recorder = ExitRecorder(folder)
+    client.register_plugin(recorder, name=recorder.name)
     try:
         yield
     finally:
-        with contextlib.suppress(Exception):  # the cluster may be gone
-            client.unregister_worker_plugin(witness.name, nanny=True)
+        with contextlib.suppress(Exception):  # The cluster may be gone.
+            client.unregister_worker_plugin(recorder.name, nanny=True)
 
 
-def inquest(folder: Path, task: str, *, patient: bool) -> Death | None:
-    """Why a task's worker died. While `patient`, None means that the nanny may yet say."""
+def diagnose_death(folder: Path, task: str, *, wait_for_nanny: bool) -> Death | None:
+    """Work out why a task's worker died, from its breadcrumb, its stack and the nanny's record.
+
+    If that record is missing and `wait_for_nanny` is true, return None, so that the caller asks again later.
+    """
     try:
         crumb = (folder / f"{task}.crumb").read_bytes()
         span, who = _SPAN.unpack_from(crumb), json.loads(crumb[_SPAN.size :])
@@ -132,12 +128,12 @@ def inquest(folder: Path, task: str, *, patient: bool) -> Death | None:
     except (OSError, ValueError, struct.error):
         return Death(LOST, "its worker was lost")
     blamed = None if span == _NOTHING else span
-    if stack.startswith("Timeout ("):
+    if stack.startswith(dask_compat.TIMEOUT_DUMP_PREFIX):
         return Death(TIMEOUT, f"timed out after {who['timeout_s']:g} s (--item-timeout)", blamed, stack)
     try:
         ended = json.loads(_exit_path(folder, who["worker"]).read_text())
     except (OSError, ValueError):
-        if patient:
+        if wait_for_nanny:
             return None
         if stack:
             return Death(CRASH, f"crashed its worker: {stack.splitlines()[0]}", blamed, stack)
@@ -145,7 +141,7 @@ def inquest(folder: Path, task: str, *, patient: bool) -> Death | None:
     return Death(*_cause(ended, who["pid"]), blamed, stack)
 
 
-def _cause(ended: dict[str, Any], pid: int) -> tuple[str, str]:
+def _cause(ended: dict[str, int], pid: int) -> tuple[str, str]:
     code = ended["code"]
     if ended["over_limit_pid"] == pid:
         limit = ended["memory_limit"] / 2**20

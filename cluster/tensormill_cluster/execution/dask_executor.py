@@ -8,26 +8,27 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from functools import partial
 from pathlib import Path
-from typing import Any, Generic
+from typing import Generic
 
 import dask
 import dask.bag
 from dask import task_spec
-from distributed import KilledWorker
+from distributed import Future, KilledWorker
 
-from tensormill_cluster.execution.blame import Breadcrumb, Rerun, inquest
+from tensormill_cluster import dask_compat
+from tensormill_cluster.execution.blame import Breadcrumb, TaskRestarted, diagnose_death
 from tensormill_cluster.execution.executor import Death, Result, Task, Watch, Workload
-from tensormill_cluster.execution.results import Inbox
-from tensormill_cluster.execution.worker_limit import Seats
+from tensormill_cluster.execution.results import ResultQueue
+from tensormill_cluster.execution.worker_limit import WorkerLimit
 from tensormill_cluster.request import Cluster
 
 _NANNY_DELAY_S = 3.0
 
 
-class _Sealed:
-    """Keeps Dask from searching and hashing a large argument, as it would a dataclass or a tuple."""
+class _OpaqueTask(Generic[Task]):
+    """Wraps a task so that Dask does not search and hash it, as it would a dataclass or a tuple."""
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: Task) -> None:
         self.value = value
         self.name = secrets.token_hex(8)
 
@@ -40,46 +41,46 @@ class DaskExecutor(Generic[Task, Result]):
 
     def __init__(self, cluster: Cluster, workload: Workload[Task, Result], crumbs: Path) -> None:
         most_workers = min(filter(None, (workload.most_workers, cluster.most_workers)), default=None)
-        self._cluster, self._seats = cluster, Seats(cluster.client, most_workers) if most_workers else None
+        self._cluster, self._limit = cluster, WorkerLimit(cluster.client, most_workers) if most_workers else None
         self._client, self._name, self._crumbs = cluster.client, _task_name(workload.name), crumbs
         self._per_item = workload.per_item
         self._run = partial(_watched, function=workload.function, crumbs=crumbs, timeout_s=workload.timeout_s)
-        self._inbox = Inbox(cluster, self._seats.cancel_stranded if self._seats else None)
-        self._running: dict[Any, _Sealed] = {}
-        self._dead: list[tuple[_Sealed, float]] = []
+        self._results = ResultQueue(cluster, self._limit.cancel_stranded if self._limit else None)
+        self._running: dict[Future, _OpaqueTask[Task]] = {}
+        self._dead: list[tuple[_OpaqueTask[Task], float]] = []
 
     def __len__(self) -> int:
         return len(self._running) + len(self._dead)
 
     @property
     def slots(self) -> int:
-        return min(self._cluster.slots, self._seats.count) if self._seats else self._cluster.slots
+        return min(self._cluster.slots, self._limit.count) if self._limit else self._cluster.slots
 
     def submit(self, tasks: Sequence[Task]) -> None:
-        sealed = [_Sealed(task) for task in tasks]
+        wrapped = [_OpaqueTask(task) for task in tasks]
         name = f"{self._name}-{secrets.token_hex(16)}"
         if self._per_item:
-            graph = {(name, i): task_spec.Task((name, i), self._run, [task]) for i, task in enumerate(sealed)}
+            graph = {(name, i): task_spec.Task((name, i), self._run, [task]) for i, task in enumerate(wrapped)}
             # Fusing would add an alias of each task, which then waits for a thread behind the worker's next one.
-            partitions = dask.bag.Bag(graph, name, len(sealed)).to_delayed(optimize_graph=False)
+            partitions = dask.bag.Bag(graph, name, len(wrapped)).to_delayed(optimize_graph=False)
         else:
             call = dask.delayed(self._run, name=name, traverse=False)
-            partitions = [call([task], dask_key_name=f"{self._name}-{secrets.token_hex(16)}") for task in sealed]
+            partitions = [call([task], dask_key_name=f"{self._name}-{secrets.token_hex(16)}") for task in wrapped]
         futures = (
-            self._seats.compute(partitions, self._cluster.check) if self._seats else self._client.compute(partitions)
+            self._limit.compute(partitions, self._cluster.check) if self._limit else self._client.compute(partitions)
         )
-        for future, task in zip(futures, sealed, strict=True):
+        for future, task in zip(futures, wrapped, strict=True):
             self._running[future] = task
-            self._inbox.expect(future)
+            self._results.expect(future)
 
     def collect(self, timeout_s: float) -> list[tuple[Task, Result | Death | OSError]]:
         ended: list[tuple[Task, Result | Death | OSError]] = []
-        for future, result in self._inbox.take(0.05 if self._dead else timeout_s):
+        for future, result in self._results.take(0.05 if self._dead else timeout_s):
             task = self._running.pop(future)
-            if self._seats:
-                self._seats.forget(future)
+            if self._limit:
+                self._limit.forget(future)
             future.release()
-            if isinstance(result, KilledWorker | Rerun | CancelledError):
+            if isinstance(result, KilledWorker | TaskRestarted | CancelledError):
                 self._dead.append((task, time.monotonic() + _NANNY_DELAY_S))
             elif isinstance(result, OSError):
                 ended.append((task.value, result))
@@ -88,7 +89,7 @@ class DaskExecutor(Generic[Task, Result]):
             else:
                 ended.append((task.value, result[0]))
         for task, deadline in list(self._dead):
-            if death := inquest(self._crumbs, task.name, patient=time.monotonic() < deadline):
+            if death := diagnose_death(self._crumbs, task.name, wait_for_nanny=time.monotonic() < deadline):
                 self._dead.remove((task, deadline))
                 ended.append((task.value, death))
         return ended
@@ -99,17 +100,17 @@ class DaskExecutor(Generic[Task, Result]):
         self._running.clear()
         if on_each_worker:
             with contextlib.suppress(Exception):  # Workers that have left have nothing to clean up.
-                self._client.run(on_each_worker, on_error="ignore", callback_timeout=wait_s)
+                dask_compat.run_on_workers(self._client, on_each_worker, wait_s=wait_s, on_error="ignore")
 
 
 def _watched(
-    partition: list[_Sealed], function: Callable[[Any, Watch], Any], crumbs: Path, timeout_s: float | None
-) -> list[Any]:
+    partition: list[_OpaqueTask[Task]], function: Callable[[Task, Watch], Result], crumbs: Path, timeout_s: float | None
+) -> list[Result]:
     (task,) = partition
     with Breadcrumb(crumbs, task.name, timeout_s) as watch:
         return [function(task.value, watch)]
 
 
 def _task_name(name: str) -> str:
-    """The dashboard groups tasks by a key's start, which it cuts at a later word with a digit."""
+    """Make a name one word. The dashboard groups tasks by the start of their key, and may cut it between words."""
     return re.sub(r"\W+", "_", name)

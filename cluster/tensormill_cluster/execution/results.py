@@ -1,29 +1,31 @@
-"""Wait for futures and fetch their results, without ever ceasing to watch the cluster."""
+"""Wait for futures and fetch their results, while still checking the cluster's health."""
 
-import asyncio
 import queue
 from collections.abc import Callable
 from concurrent.futures import wait
 from typing import Any
 
+from distributed import Future
+
+from tensormill_cluster import dask_compat
 from tensormill_cluster.request import Cluster, ClusterError
 
-_LOOK_EVERY_S = 0.5
+_POLL_EVERY_S = 0.5
 
 
-class Inbox:
-    """Futures, in the order in which they finish. `tend` is called before each wait, and during a long one."""
+class ResultQueue:
+    """Hands out futures in the order in which they finish. `on_poll` is called before and during each wait."""
 
-    def __init__(self, cluster: Cluster, tend: Callable[[], None] | None = None) -> None:
-        self._cluster, self._tend = cluster, tend
-        self._finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    def __init__(self, cluster: Cluster, on_poll: Callable[[], None] | None = None) -> None:
+        self._cluster, self._on_poll = cluster, on_poll
+        self._finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
 
-    def expect(self, future: Any) -> None:
+    def expect(self, future: Future) -> None:
         future.add_done_callback(self._finished.put)
 
-    def take(self, timeout_s: float) -> list[tuple[Any, Any]]:
-        """Each finished future with its result or exception, after waiting this long at most for the first."""
-        self._look()
+    def take(self, timeout_s: float) -> list[tuple[Future, Any]]:
+        """Wait up to `timeout_s` for a future to finish, and return each finished one with its result or exception."""
+        self._poll()
         try:
             futures = [self._finished.get(timeout=timeout_s)]
         except queue.Empty:
@@ -33,19 +35,19 @@ class Inbox:
             futures.append(self._finished.get())
         return list(zip(futures, self._fetch(futures), strict=True))
 
-    def _fetch(self, futures: list[Any]) -> list[Any]:
-        """In one round trip, if none has failed.
+    def _fetch(self, futures: list[Future]) -> list[Any]:
+        """Fetch the results in one round trip, or one by one if any has failed.
 
-        A result can die with its worker before it is fetched. Dask then waits for the task to run again, which
-        it never does if no worker may take it.
+        A result can be lost with its worker before it is fetched. Dask then waits for the task to run again, which
+        never happens if no worker may take it. So this keeps polling the cluster while it waits.
         """
         client = self._cluster.client
         self._require_scheduler()
-        fetching = asyncio.run_coroutine_threadsafe(client.gather(futures, asynchronous=True), client.loop.asyncio_loop)
+        fetching = dask_compat.run_on_client_loop(client, client.gather(futures, asynchronous=True))
         try:
-            while not wait([fetching], _LOOK_EVERY_S).done and not fetching.cancelled():
+            while not wait([fetching], _POLL_EVERY_S).done and not fetching.cancelled():
                 self._require_scheduler()
-                self._look()
+                self._poll()
         finally:
             fetching.cancel()
         try:
@@ -53,10 +55,10 @@ class Inbox:
         except Exception as error:
             return [error] if len(futures) == 1 else [self._fetch([future])[0] for future in futures]
 
-    def _look(self) -> None:
+    def _poll(self) -> None:
         self._cluster.check()
-        if self._tend:
-            self._tend()
+        if self._on_poll:
+            self._on_poll()
 
     def _require_scheduler(self) -> None:
         if self._cluster.client.status != "running":

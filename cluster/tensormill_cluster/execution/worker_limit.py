@@ -1,25 +1,27 @@
-"""Keep tasks on a few of a cluster's workers, as when each worker that runs one takes a licence seat."""
+"""Keep tasks on a few of a cluster's workers, for example because each worker needs a software licence."""
 
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
 
-_LOOK_EVERY_S = 0.5
+from dask.delayed import Delayed
+from distributed import Client, Future
+
+_REFRESH_EVERY_S = 0.5
 
 
-class Seats:
-    """A worker keeps its seat while it lives. Then the seat goes to another."""
+class WorkerLimit:
+    """Chooses at most `count` workers and sends tasks only to them. A chosen worker is replaced when it dies."""
 
-    def __init__(self, client: Any, count: int) -> None:
+    def __init__(self, client: Client, count: int) -> None:
         self._client, self.count = client, count
-        self._futures: dict[str, list[Any]] = {}  # not yet fetched, by the address of a seated worker
-        self._next_look_at = 0.0
+        self._futures: dict[str, list[Future]] = {}  # The unfetched futures of each chosen worker, by address.
+        self._next_refresh_at = 0.0
 
-    def compute(self, calls: Sequence[Any], check: Callable[[], None]) -> list[Any]:
-        """Give each delayed call to the seated worker that has the fewest. `check` raises if none will come."""
-        while not self._look():
+    def compute(self, calls: Sequence[Delayed], check: Callable[[], None]) -> list[Future]:
+        """Send each call to the least busy chosen worker. While there is no worker, wait until `check` raises."""
+        while not self._refresh():
             check()
-            time.sleep(_LOOK_EVERY_S)
+            time.sleep(_REFRESH_EVERY_S)
         futures = []
         for call in calls:
             worker = min(self._futures, key=lambda address: sum(not f.done() for f in self._futures[address]))
@@ -27,20 +29,21 @@ class Seats:
             self._futures[worker].append(futures[-1])
         return futures
 
-    def forget(self, future: Any) -> None:
+    def forget(self, future: Future) -> None:
         for futures in self._futures.values():
             futures[:] = [other for other in futures if other is not future]
 
     def cancel_stranded(self) -> None:
-        """Dask would keep the tasks of a worker that is gone waiting for it, even those that it had finished."""
-        if time.monotonic() >= self._next_look_at:
-            self._look()
+        """Cancel the tasks of chosen workers that have died. Dask would keep them waiting, even the finished ones."""
+        if time.monotonic() >= self._next_refresh_at:
+            self._refresh()
 
-    def _look(self) -> bool:
+    def _refresh(self) -> bool:
+        """Replace the chosen workers that have died, and return whether there is any chosen worker."""
         alive = self._client.nthreads()
         for worker in self._futures.keys() - alive.keys():
             self._client.cancel(self._futures.pop(worker))
         free = [worker for worker in alive if worker not in self._futures]
         self._futures |= {worker: [] for worker in free[: self.count - len(self._futures)]}
-        self._next_look_at = time.monotonic() + _LOOK_EVERY_S
+        self._next_refresh_at = time.monotonic() + _REFRESH_EVERY_S
         return bool(self._futures)

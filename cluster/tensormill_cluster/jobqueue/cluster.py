@@ -9,52 +9,53 @@ import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import dask
-from distributed import Client, Scheduler, Security, SpecCluster
-from distributed.core import Status
-from distributed.utils import get_ip_interface
+from distributed import Client, Scheduler, Security, SpecCluster, Status
 
+from tensormill_cluster import dask_compat
 from tensormill_cluster.backends.attached import close, inspect_workers
 from tensormill_cluster.backends.local import WORKER_CONFIG, quiet
-from tensormill_cluster.backends.monitor import Keeper
+from tensormill_cluster.backends.monitor import Monitor
 from tensormill_cluster.dashboard.links import dashboard_link
-from tensormill_cluster.execution.blame import Witness
-from tensormill_cluster.jobqueue.commands import Queue
-from tensormill_cluster.jobqueue.jobs import Fleet, Order
+from tensormill_cluster.execution.blame import ExitRecorder
+from tensormill_cluster.jobqueue.commands import QueueCommands
+from tensormill_cluster.jobqueue.jobs import JobPool, JobPoolSpec
 from tensormill_cluster.jobqueue.profile import Profile
 from tensormill_cluster.jobqueue.scripts import make_job
 from tensormill_cluster.request import Cluster, ClusterError, JobRefused, Request
-from tensormill_cluster.worker.preflight import Needs
+from tensormill_cluster.worker.preflight import Requirements
 
-_USUAL_SILENCE_S = 300
+_DEFAULT_WORKER_TTL_S = 300
 
 
 @contextlib.contextmanager
 def queued_cluster(profile: Profile, request: Request) -> Iterator[Cluster]:
-    """Yields when the first worker has come. The others join as the queue starts them."""
+    """Start a scheduler, submit jobs, and yield when the first worker arrives. The others join later."""
     profile = replace(profile, memory=request.memory_limit or profile.memory)
     workers = request.workers or min(profile.workers, request.most_workers or profile.workers)
     security = Security.temporary() if profile.tls else Security()
     with quiet(request.verbose), _scheduler(profile, request, security) as (scheduler, client):
-        fleet = Fleet(Queue(profile.scheduler), _order(profile, request, workers, scheduler.address, security), request)
+        spec = _pool_spec(profile, request, workers, scheduler.address, security)
+        pool = JobPool(QueueCommands(profile.scheduler), spec, request)
         request.say(f"asking {profile.scheduler} for {workers} worker{'s' * (workers > 1)}")
         # Closing the client wakes a driver that waits for a result which no worker is left to compute.
-        keeper = Keeper(lambda: fleet.tend(_paused_by_worker(scheduler)), 0.25, awaited=True, on_error=client.close)
+        monitor = Monitor(lambda: pool.poll(_paused_by_worker(scheduler)), 0.25, join=True, on_error=client.close)
         try:
-            with keeper:
-                keeper.wait_until(lambda: fleet.accepted, fleet.state, None)
-                keeper.wait_until(lambda: fleet.has_served, fleet.state, request.patience_s)
-                inspect_workers(client, list(client.nthreads())[:1], Needs.of_driver())  # can we reach them too?
-                yield Cluster(client, workers, dashboard_link(scheduler), keeper.check)
+            with monitor:
+                monitor.wait_until(lambda: pool.accepted, pool.state, None)
+                monitor.wait_until(lambda: pool.has_had_workers, pool.state, request.patience_s)
+                # The workers have reached the driver. This checks that the driver can reach them too.
+                inspect_workers(client, list(client.nthreads())[:1], Requirements.of_driver())
+                yield Cluster(client, workers, dashboard_link(scheduler), monitor.check)
         finally:
-            fleet.disband()
+            pool.cancel_all()
 
 
 @contextlib.contextmanager
-def _scheduler(profile: Profile, request: Request, security: Any) -> Iterator[tuple[Any, Any]]:
+def _scheduler(profile: Profile, request: Request, security: Security) -> Iterator[tuple[Scheduler, Client]]:
     options = {
         "host": _host(profile),
         "port": 0,
@@ -64,8 +65,8 @@ def _scheduler(profile: Profile, request: Request, security: Any) -> Iterator[tu
         "dashboard_address": request.dashboard_address or "127.0.0.1:8787",
     }
     # An item may hold the GIL for its whole time limit. A dead node is found much sooner, by TCP's keepalive.
-    silence_s = request.item_timeout_s and request.item_timeout_s + _USUAL_SILENCE_S
-    with dask.config.set(WORKER_CONFIG | {"distributed.scheduler.worker-ttl": silence_s or None}):
+    ttl_s = request.item_timeout_s and request.item_timeout_s + _DEFAULT_WORKER_TTL_S
+    with dask.config.set(WORKER_CONFIG | {"distributed.scheduler.worker-ttl": ttl_s or None}):
         try:
             cluster = SpecCluster(
                 scheduler={"cls": Scheduler, "options": options},
@@ -81,15 +82,15 @@ def _scheduler(profile: Profile, request: Request, security: Any) -> Iterator[tu
             stack.callback(close, cluster)
             client = Client(cluster, set_as_default=False)
             stack.callback(close, client)
-            client.register_plugin(Witness(request.shared_folder))
+            client.register_plugin(ExitRecorder(request.shared_folder))
             yield cluster.scheduler, client
 
 
 def _host(profile: Profile) -> str:
-    """The one address that the scheduler listens on. Left to itself, Dask would listen on all."""
+    """Return the one address that the scheduler listens on. By default, Dask would listen on all."""
     try:
         if profile.interface and not profile.driver_host:
-            return str(get_ip_interface(profile.interface))
+            return dask_compat.interface_address(profile.interface)
         return socket.gethostbyname(profile.driver_host or socket.gethostname())
     except (OSError, ValueError) as error:
         raise JobRefused(
@@ -97,9 +98,10 @@ def _host(profile: Profile) -> str:
         ) from None
 
 
-def _order(profile: Profile, request: Request, workers: int, address: str, security: Any) -> Order:
-    private = Path(tempfile.mkdtemp(prefix="jobs-", dir=request.shared_folder))  # which only its owner can read
-    files = {"needs": json.dumps(asdict(Needs.of_driver(request.inputs, request.shared_folder)))}
+def _pool_spec(profile: Profile, request: Request, workers: int, address: str, security: Security) -> JobPoolSpec:
+    """Write the files that jobs need (requirements and TLS keys), and describe the jobs to submit."""
+    private = Path(tempfile.mkdtemp(prefix="jobs-", dir=request.shared_folder))  # Only its owner can read it.
+    files = {"needs": json.dumps(asdict(Requirements.of_driver(request.inputs, request.shared_folder)))}
     if profile.tls:
         files |= {"tls-ca-file": security.tls_ca_file, "tls-cert": security.tls_worker_cert}
         files["tls-key"] = security.tls_worker_key
@@ -114,11 +116,10 @@ def _order(profile: Profile, request: Request, workers: int, address: str, secur
         (kept := Path(profile.logs).expanduser().absolute()).mkdir(parents=True, exist_ok=True)
         logs = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=kept))
         request.say(f"the jobs' scripts and logs go to {logs}")
-    return Order(
-        workers, profile.workers_per_job, lambda name, count: make_job(profile, address, name, count, arguments), logs
-    )
+    make = partial(make_job, profile, address, arguments=arguments)
+    return JobPoolSpec(workers, profile.workers_per_job, make, logs)
 
 
-def _paused_by_worker(scheduler: Any) -> dict[str, bool]:
-    """Only retirement pauses a worker, since WORKER_CONFIG keeps memory from doing so."""
+def _paused_by_worker(scheduler: Scheduler) -> dict[str, bool]:
+    """Return whether each worker is paused. Only a retiring one is, since WORKER_CONFIG disables memory pauses."""
     return {str(worker.name): worker.status == Status.paused for worker in list(scheduler.workers.values())}

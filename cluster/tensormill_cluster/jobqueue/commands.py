@@ -7,60 +7,71 @@ import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from tensormill_cluster.request import JobRefused
 
 _COMMAND_S = 45
 
 
+class JobScript(NamedTuple):
+    """A job's script, with the scheduler's commands that submit and cancel it."""
+
+    text: str
+    submit_command: str
+    cancel_command: str
+
+
 @dataclass(frozen=True)
-class Listed:
-    """A job that is in the queue. `state` is in its scheduler's own words."""
+class JobStatus:
+    """The status of a job that is in the queue. `state` is in its scheduler's own words."""
 
     running: bool
     state: str
 
 
 @dataclass(frozen=True)
-class _Listing:
-    """A command that prints a line for each of a user's jobs, with its id first. Patterns tell the states."""
+class _ListCommand:
+    """A command that prints a line for each of a user's jobs, starting with the job's id.
+
+    `state` selects the words of a line that give the job's state. `running` and `over` are patterns for that state.
+    """
 
     command: str
-    state: slice  # of a line's words
+    state: slice
     running: str
     over: str | None = None
 
 
-_LISTINGS = {
-    "slurm": _Listing("squeue --noheader --all --user {user} --format '%i %T (%r)'", slice(1, None), "RUNNING"),
-    "pbs": _Listing("qstat -u {user}", slice(-2, -1), "R", "[CF]"),
-    "lsf": _Listing("bjobs -noheader -u {user} -o 'jobid stat'", slice(1, 2), "RUN", "DONE|EXIT"),
-    "sge": _Listing("qstat -u {user}", slice(4, 5), "R?[rt]", "E"),
-    "htcondor": _Listing("condor_q {user} -af:j JobStatus", slice(1, 2), "2", "[345]"),
+_LIST_COMMANDS = {
+    "slurm": _ListCommand("squeue --noheader --all --user {user} --format '%i %T (%r)'", slice(1, None), "RUNNING"),
+    "pbs": _ListCommand("qstat -u {user}", slice(-2, -1), "R", "[CF]"),
+    "lsf": _ListCommand("bjobs -noheader -u {user} -o 'jobid stat'", slice(1, 2), "RUN", "DONE|EXIT"),
+    "sge": _ListCommand("qstat -u {user}", slice(4, 5), "R?[rt]", "E"),
+    "htcondor": _ListCommand("condor_q {user} -af:j JobStatus", slice(1, 2), "2", "[345]"),
 }
 _FIRST_NUMBER = re.compile(r"\d+")
 
 
-class Queue:
-    """Of one scheduler. Its jobs are dask-jobqueue's, which bring their scripts and their commands."""
+class QueueCommands:
+    """Runs one scheduler's commands to submit, list and cancel jobs."""
 
     def __init__(self, scheduler: str) -> None:
         self._scheduler = scheduler
         self._cancel_command: list[str] = []
 
-    def submit(self, job: Any, folder: Path) -> str:
-        """Returns the job's id, or raises JobRefused with the scheduler's own words."""
+    def submit(self, job: JobScript, folder: Path) -> str:
+        """Submit a job from a new folder and return its id, or raise JobRefused with the scheduler's message."""
         folder.mkdir()
-        (folder / "job.sh").write_text(script := job.job_script(), "utf-8", "surrogateescape")
+        (folder / "job.sh").write_text(job.text, "utf-8", "surrogateescape")
         self._cancel_command = shlex.split(job.cancel_command)
         command = shlex.split(job.submit_command)
-        if self._scheduler == "slurm" and "%" in str(folder):  # it expands patterns even in the folder's own name
+        if self._scheduler == "slurm" and "%" in str(folder):  # Slurm expands % even in a folder's name.
             literal = str(folder).replace("%", "%%")
             command += [f"--output={literal}/job.out", f"--error={literal}/job.err"]
-        by_stdin = self._scheduler == "lsf"  # bsub reads directives only from there
+        by_stdin = self._scheduler == "lsf"  # bsub reads directives only from stdin.
         try:
-            ran = _run(command if by_stdin else [*command, "job.sh"], folder, script if by_stdin else "")
+            ran = _run(command if by_stdin else [*command, "job.sh"], folder, job.text if by_stdin else "")
         except FileNotFoundError:
             raise JobRefused(
                 f"{command[0]} is not on the PATH. Run this on a login node of a {self._scheduler} cluster, "
@@ -74,25 +85,25 @@ class Queue:
             )
         return job_id
 
-    def listed(self) -> dict[str, Listed] | None:
-        """The user's jobs that wait or run, by id; None if the scheduler does not say."""
-        listing = _LISTINGS[self._scheduler]
+    def listed(self) -> dict[str, JobStatus] | None:
+        """Return the user's waiting and running jobs by id, or None if the scheduler does not answer."""
+        listing = _LIST_COMMANDS[self._scheduler]
         try:
             ran = _run([word.replace("{user}", getpass.getuser()) for word in shlex.split(listing.command)])
         except (OSError, KeyError, subprocess.TimeoutExpired):
             return None
-        if ran.returncode and "No unfinished job" not in ran.stderr:  # which is an error to LSF
+        if ran.returncode and "No unfinished job" not in ran.stderr:  # LSF reports an empty list as an error.
             return None
         jobs = {}
         for words in map(str.split, ran.stdout.splitlines()):
             state = " ".join(words[listing.state]).removesuffix(" (None)")
             over = listing.over and re.match(listing.over, state)
             if words and (job_id := _FIRST_NUMBER.match(words[0])) and not over:
-                jobs[job_id[0]] = Listed(bool(re.match(listing.running, state)), state)
+                jobs[job_id[0]] = JobStatus(bool(re.match(listing.running, state)), state)
         return jobs
 
     def cancel(self, job_ids: Sequence[str]) -> bool:
-        """Whether the scheduler was reached. It may object that a job has ended already, which is as good."""
+        """Cancel jobs, and return whether the scheduler was reached. An error about an ended job is harmless."""
         try:
             _run([*self._cancel_command, *job_ids])
         except (OSError, subprocess.TimeoutExpired):
@@ -101,7 +112,7 @@ class Queue:
 
 
 def quoted(output: str, most_lines: int = 15) -> str:
-    """The end of what a program wrote, set off from our own words."""
+    """Return the last lines of a program's output, indented as a quotation."""
     return "\n".join(f"  | {line[:500]}" for line in output.strip().splitlines()[-most_lines:])
 
 
@@ -119,13 +130,14 @@ def _run(command: Sequence[str], folder: Path | None = None, stdin: str = "") ->
 
 
 def _job_id(output: str) -> str | None:
-    """Sites add notices, which may hold numbers, so the schedulers' own sentences are looked for first."""
+    """Find the job's id. Sites add notices that may hold numbers, so the schedulers' own sentences come first."""
     sentence = r"(?:Submitted batch job |Job <|Your job |submitted to cluster )(\d+)"
     found = re.search(sentence, output) or re.search(r"^(\d+)(?:[.;]\S*)?$", output, re.MULTILINE)
     return found[1] if found else None
 
 
 def _cure(complaint: str) -> str:
+    """Name the keys of the profile that a scheduler's error message is likely to be about."""
     keys = {
         "partition|queue": "`queue`",
         "account|project|group": "`account`",

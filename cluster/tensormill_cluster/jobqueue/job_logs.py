@@ -4,12 +4,12 @@ import re
 from pathlib import Path
 
 from tensormill_cluster.jobqueue.commands import quoted
-from tensormill_cluster.worker.job_main import COMPLAINT
+from tensormill_cluster.worker.job_main import UNFIT_NODE_PREFIX
 
 _TAIL_BYTES = 16_384
 
 _CURES = {
-    re.escape(COMPLAINT): "",  # the complaint has its own
+    re.escape(UNFIT_NODE_PREFIX): "",  # The preflight check's message already names its cure.
     r"No module named|ImportError": "Its Python lacks a package. Mend `python` or `setup` in the profile.",
     r"Unknown option: -P": "Its Python is older than 3.11. Mend `python` or `setup` in the profile.",
     r"not a valid network interface": "Set `interface` in the profile to one that the nodes have.",
@@ -22,7 +22,7 @@ _CURES = {
 
 
 def why_no_workers(folder: Path) -> str:
-    """`folder` is the one that the job was submitted from."""
+    """Quote the end of the logs in a job's folder, and suggest a cure."""
     logs = [path for path in folder.glob("*") if path.name != "job.sh" and path.suffix != ".log"]
     if not logs:
         return (

@@ -8,7 +8,7 @@ from typing import Literal
 _UNITS_S = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _CLOCK = re.compile(r"(?:(\d{1,4})-)?(\d{1,5}):([0-5]\d):([0-5]\d)")
 _AMOUNT = re.compile(r"(\d{1,7}(?:\.\d+)?) *(d|days?|h|hours?|m|min|minutes?|s|seconds?)", re.IGNORECASE)
-_SHORTEST_NOTICE_S, _LONGEST_NOTICE_S = 30, 300  # a task of quick items takes up to half a minute
+_SHORTEST_NOTICE_S, _LONGEST_NOTICE_S = 30, 300  # A task of quick items takes up to half a minute.
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Profile:
 
 
 def seconds_in(duration: str) -> int:
-    """Raises ValueError for "30:00" and "30", which one scheduler reads as minutes and another does not."""
+    """Convert a duration to seconds. Raise ValueError for "30:00" and "30", which schedulers read differently."""
     if clock := _CLOCK.fullmatch(duration.strip()):
         return sum(int(count or 0) * unit_s for count, unit_s in zip(clock.groups(), _UNITS_S.values(), strict=True))
     if amount := _AMOUNT.fullmatch(duration.strip()):
@@ -54,7 +54,7 @@ def seconds_in(duration: str) -> int:
 
 
 def examples() -> dict[str, Path]:
-    """The commented profiles and the driver's batch script, by name. A wheel has them inside the package."""
+    """Return the example profiles and the driver's batch script by name. A wheel has them inside the package."""
     package = Path(__file__).parents[1]
     folder = package / "profiles" if (package / "profiles").is_dir() else package.parent / "profiles"
     return {path.stem: path for path in sorted(folder.iterdir())}

@@ -1,4 +1,4 @@
-"""Preloaded by local workers: they end with the driver, and what they print does not mix with its JSON."""
+"""A preload module that makes workers exit with their parent, and keeps their output out of the driver's JSON."""
 
 import ctypes
 import os
@@ -21,6 +21,6 @@ def dask_setup(worker: object) -> None:
 
 
 def end_with_parent() -> None:
-    """Dask's own watch on the parent needs the GIL, which a hung item may hold."""
+    """Have the kernel kill this process when its parent ends. Dask's own check needs the GIL, which may be held."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

@@ -1,8 +1,8 @@
-"""Imported last by the process that local workers are forked from, and by no other."""
+"""The fork server imports this module last. No other process may import it, because importing it has effects."""
 
 import gc
 
 from tensormill_cluster.worker.exit_with_parent import end_with_parent
 
 end_with_parent()
-gc.freeze()  # workers' collections then neither visit nor copy what was imported
+gc.freeze()  # Garbage collection in a forked worker then neither visits nor copies the imported objects.

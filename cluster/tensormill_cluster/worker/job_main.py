@@ -1,4 +1,4 @@
-"""What a job runs: `dask worker`, once its node has proved fit. An unfit one says why, and never gets a task."""
+"""The program that a job runs. It checks its node, and then either starts `dask worker` or says what is wrong."""
 
 import argparse
 import json
@@ -10,13 +10,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from tensormill_cluster.worker.preflight import Needs, unmet
+from tensormill_cluster.worker.preflight import Requirements, unmet_requirements
 
 STARTED = "TENSORMILL_JOB_STARTED"
 """Holds the time at which the job's script began, since its set-up lines count towards the walltime."""
 
 RETIRE_AT = "TENSORMILL_RETIRE_AT"
-COMPLAINT = "tensormill: the node "
+UNFIT_NODE_PREFIX = "tensormill: the node "
 _CONNECT_S = 20
 _SHORTEST_LIFE_S = 5
 
@@ -30,7 +30,7 @@ def main(arguments: Sequence[str]) -> None:
     own, for_dask = parser.parse_known_args(arguments)
     retire_at = float(os.environ[STARTED]) + own.lifetime
     if problems := _problems(own.needs, for_dask[0], retire_at):
-        sys.exit("\n".join(f"{COMPLAINT}{socket.gethostname()} {problem}" for problem in problems))
+        sys.exit("\n".join(f"{UNFIT_NODE_PREFIX}{socket.gethostname()} {problem}" for problem in problems))
     os.environ[RETIRE_AT] = str(retire_at)
     sys.path.append(own.modules)
     _run_workers(for_dask, own.profiled)
@@ -38,7 +38,7 @@ def main(arguments: Sequence[str]) -> None:
 
 def _problems(needs: Path, address: str, retire_at: float) -> list[str]:
     try:
-        problems = unmet(Needs(**json.loads(needs.read_text())))
+        problems = unmet_requirements(Requirements(**json.loads(needs.read_text())))
     except OSError as error:
         problems = [f"cannot read {needs}: {error.strerror}. Give an --out-dir that every node has, at the same path."]
     scheduler = urlsplit(address)
@@ -56,23 +56,16 @@ def _problems(needs: Path, address: str, retire_at: float) -> list[str]:
 
 def _run_workers(arguments: Sequence[str], profiled: bool) -> None:
     import dask
-    from distributed.cli import dask_worker
 
+    from tensormill_cluster import dask_compat
     from tensormill_cluster.backends.fork_server import WORKER_ENVIRONMENT
     from tensormill_cluster.backends.local import WORKER_CONFIG
 
     environment = dask.config.get("distributed.nanny.pre-spawn-environ") | WORKER_ENVIRONMENT
-    dask.config.set(WORKER_CONFIG)
-    dask.config.set(
-        {"distributed.nanny.pre-spawn-environ": environment, "distributed.worker.profile.enabled": profiled}
-    )
-    preloads = [
-        "--preload",
-        "tensormill_cluster.worker.exit_with_parent",
-        "--preload",
-        "tensormill_cluster.worker.retirement",
-    ]
-    dask_worker.main([*arguments, *preloads, "--no-dashboard", "--dashboard-address", "127.0.0.1:0"])
+    config = {"distributed.nanny.pre-spawn-environ": environment, "distributed.worker.profile.enabled": profiled}
+    dask.config.set(WORKER_CONFIG | config)
+    preloads = [f"--preload=tensormill_cluster.worker.{name}" for name in ("exit_with_parent", "retirement")]
+    dask_compat.run_worker_command([*arguments, *preloads, "--no-dashboard", "--dashboard-address", "127.0.0.1:0"])
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Whether a worker is fit for a build: the driver's versions, the inputs in sight, and the output writable."""
+"""Check that a worker has the driver's versions, can read the inputs and can write the output."""
 
 import contextlib
 import functools
@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import Self
 
 _LIBRARIES = (
-    *("tensormill", "dask", "distributed", "cloudpickle", "msgspec"),  # these shape messages
-    *("numpy", "pyarrow", "zarr", "h5py", "scipy", "onnxruntime", "pillow", "soundfile"),  # and these, rows
+    *("tensormill", "dask", "distributed", "cloudpickle", "msgspec"),  # These affect the messages between processes.
+    *("numpy", "pyarrow", "zarr", "h5py", "scipy", "onnxruntime", "pillow", "soundfile"),  # These affect the rows.
 )
 
 
 @dataclass(frozen=True)
-class Needs:
-    """Plain text throughout, so that another version of Python can read it."""
+class Requirements:
+    """What a worker must have. The fields are plain strings, so that another version of Python can read them."""
 
     versions: dict[str, str]
     inputs: Sequence[str] = ()
@@ -27,13 +27,13 @@ class Needs:
 
     @classmethod
     def of_driver(cls, inputs: Sequence[Path] = (), folder: Path | None = None) -> Self:
-        """An input that the driver cannot read either is its item's fault, and no worker's."""
+        """Describe this process. An input that the driver cannot read is left out, since no worker is at fault."""
         seen = [str(_sample(path).absolute()) for path in inputs if os.access(path, os.R_OK)]
         return cls(_versions(), seen, str(folder) if folder else None)
 
 
-def unmet(needs: Needs) -> list[str]:
-    """What this process lacks, each with its cure."""
+def unmet_requirements(needs: Requirements) -> list[str]:
+    """Return a message, with its cure, for each requirement that this process does not meet."""
     found = []
     if differing := [name for name, version in _versions().items() if needs.versions.get(name, version) != version]:
         pairs = ", ".join(f"{name} {_versions()[name]} (the driver has {needs.versions[name]})" for name in differing)
@@ -53,13 +53,13 @@ def unmet(needs: Needs) -> list[str]:
 
 
 def _sample(path: Path) -> Path:
-    """Of a folder, something inside it: a node that lacks a file system still has its empty mount point."""
+    """Pick a file inside a folder, since a node that lacks a file system still has its empty mount point."""
     return next((inside for inside in path.glob("*") if os.access(inside, os.R_OK)), path)
 
 
 @functools.cache
 def _versions() -> dict[str, str]:
-    """A library that goes by another name here, as onnxruntime-gpu does, is left out."""
+    """Return the installed versions. A library under another name, such as onnxruntime-gpu, is left out."""
     versions = {"Python": f"{sys.version_info.major}.{sys.version_info.minor}"}
     for name in _LIBRARIES:
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):

@@ -6,24 +6,24 @@ Dask's own lifetime drops the running task, and starts afresh whenever a nanny r
 import asyncio
 import os
 import time
-from typing import Any
 
-from distributed.core import Status
+from distributed import Worker
 
+from tensormill_cluster import dask_compat
 from tensormill_cluster.worker.job_main import RETIRE_AT
 
-_FAREWELL_S = 2.0  # for the driver to fetch the last result, and to see that this is no loss
+_GRACE_S = 2.0  # This lets the driver fetch the last result, and see that the worker is retiring rather than lost.
 
 
-def dask_setup(worker: Any) -> None:
+def dask_setup(worker: Worker) -> None:
     worker.loop.add_callback(_retire, worker, float(os.environ[RETIRE_AT]))
 
 
-async def _retire(worker: Any, at: float) -> None:
+async def _retire(worker: Worker, at: float) -> None:
     await worker
     await asyncio.sleep(at - time.time())
-    worker.status = Status.paused
+    dask_compat.pause(worker)
     while worker.state.executing_count:
         await asyncio.sleep(0.1)
-    await asyncio.sleep(_FAREWELL_S)
+    await asyncio.sleep(_GRACE_S)
     await worker.close_gracefully(restart=False, reason="walltime-is-near")

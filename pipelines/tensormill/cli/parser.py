@@ -21,7 +21,14 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, command: str, description: str | None = None) -> None:
         summary = description or COMMANDS[command.split()[0]]
+        self._flags: list[str] = []
         super().__init__(f"tensormill {command}", description=summary.replace("%", "%%"), allow_abbrev=False)
+
+    def add_argument(self, *names: str, **how: Any) -> argparse.Action:
+        """Remember each flag for `read`, since argparse has no public list of them."""
+        action = super().add_argument(*names, **how)
+        self._flags += action.option_strings
+        return action
 
     def error(self, message: str) -> NoReturn:
         raise Refused(f"{message} (see {self.prog} --help)")
@@ -45,13 +52,13 @@ class Parser(argparse.ArgumentParser):
                 }
             elif setting.many:
                 how |= {"action": "extend", "nargs": "+"}
-            group.add_argument(setting.flag, default=argparse.SUPPRESS, help=_help(setting), **how)
+            action = group.add_argument(setting.flag, default=argparse.SUPPRESS, help=_help(setting), **how)
+            self._flags += action.option_strings
 
     def read(self, arguments: Sequence[str]) -> dict[str, Any]:
-        flags = list(self._option_string_actions)
         for argument in arguments:
-            if argument.startswith("--") and (flag := argument.partition("=")[0]) not in [*flags, "--"]:
-                self.error(f"there is no flag {flag}; {nearest(flag, flags, most=50)}")
+            if argument.startswith("--") and (flag := argument.partition("=")[0]) not in [*self._flags, "--"]:
+                self.error(f"there is no flag {flag}; {nearest(flag, self._flags, most=50)}")
         found, extra = self.parse_known_args(arguments)
         if extra:
             self.error(f'"{extra[0]}" belongs to no flag. If it came from a glob, put the glob in quotes')

@@ -1,23 +1,23 @@
-"""The keeping of jobs, against a queue and a clock that the test moves."""
+"""The job pool, against a queue and a clock that the test moves."""
 
 import pytest
 
-from tensormill_cluster.jobqueue.commands import Listed
+from tensormill_cluster.jobqueue.commands import JobStatus
 from tensormill_cluster.jobqueue.job_logs import why_no_workers
-from tensormill_cluster.jobqueue.jobs import Fleet, Order
+from tensormill_cluster.jobqueue.jobs import JobPool, JobPoolSpec
 from tensormill_cluster.request import ClusterError, JobRefused, Request
 
-RUNNING, PENDING = Listed(True, "RUNNING"), Listed(False, "PENDING (Resources)")
+RUNNING, PENDING = JobStatus(True, "RUNNING"), JobStatus(False, "PENDING (Resources)")
 
 
 class Site:
-    """A queue whose job ids are their names, with a fleet in it."""
+    """A queue whose job ids are their names, with a job pool in it."""
 
     def __init__(self, folder, workers, workers_per_job=1):
         self.jobs, self.sizes, self.workers, self.warnings = {}, [], {}, []
         self.now, self.limit, self.answers, self.listings, self.folder = 0.0, 100, True, 0, folder
-        order = Order(workers, workers_per_job, lambda name, count: count, folder)
-        self.fleet = Fleet(self, order, Request(folder, lambda text: None, self.warnings.append), lambda: self.now)
+        spec = JobPoolSpec(workers, workers_per_job, lambda name, count: count, folder)
+        self.pool = JobPool(self, spec, Request(folder, lambda text: None, self.warnings.append), lambda: self.now)
 
     def submit(self, workers, folder):
         if len(self.jobs) >= self.limit:
@@ -38,7 +38,7 @@ class Site:
     def wait(self, seconds):
         for _ in range(seconds):
             self.now += 1
-            self.fleet.tend(self.workers)
+            self.pool.poll(self.workers)
 
     def start(self, job):
         self.jobs[job], self.workers[f"{job}-0"] = RUNNING, False
@@ -67,7 +67,7 @@ def test_many_core_jobs_add_up_to_exactly_the_workers_asked_for(tmp_path):
 def test_a_day_in_the_queue_is_waiting_and_seldom_troubles_the_scheduler(tmp_path):
     site = Site(tmp_path, 2)
     site.wait(86_400)
-    assert site.fleet.state() == "waiting for workers from the queue: 2 jobs PENDING (Resources)"
+    assert site.pool.state() == "waiting for workers from the queue: 2 jobs PENDING (Resources)"
     assert (site.sizes, site.warnings) == ([1, 1], [])
     assert site.listings < 3000
 
@@ -105,7 +105,7 @@ def test_no_job_is_written_off_while_the_queue_does_not_answer(tmp_path):
     site.workers, site.answers = {}, False
     site.wait(3600)
     assert site.sizes == [1]
-    site.fleet.disband()
+    site.pool.cancel_all()
     assert site.warnings == ["the queue did not answer, so cancel these jobs yourself: job1"]
 
 
@@ -149,7 +149,7 @@ def test_a_limit_on_jobs_leaves_the_build_with_those_it_has_until_it_lifts(tmp_p
     site.limit = 5
     site.wait(200)
     assert len(site.jobs) == 5
-    site.fleet.disband()
+    site.pool.cancel_all()
     assert site.jobs == {}
 
 
