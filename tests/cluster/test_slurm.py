@@ -149,7 +149,8 @@ def test_many_core_jobs_give_the_workers_asked_for_over_tls_and_leave_at_ctrl_c(
 
 def test_workers_retire_between_tasks_and_a_crash_still_costs_one_item(tmp_path):
     """Item 1 brings its job's retirement forward, and then lasts until that job's successor has been asked for."""
-    files.settings(tmp_path, 6, wait=[1], segfault=[4])
+    # The crash comes first, since a later one would repeat item 1 whenever the two share a task.
+    files.settings(tmp_path, 40, wait=[1], segfault=[0])
     (tmp_path / "retire.py").write_text(files.LOADER + RETIRES)
     site = profile(tmp_path, walltime="2h", retire_before="1h")
     arguments = [*files.arguments(tmp_path), "--function", f"{tmp_path / 'retire.py'}:retire_and_load"]
@@ -157,7 +158,7 @@ def test_workers_retire_between_tasks_and_a_crash_still_costs_one_item(tmp_path)
         next(line for line in run.stderr if "retires before its walltime" in line)
         (tmp_path / "go").touch()
         ran = finished(run)
-    assert (ran.code, ran.json["items"]["built"], ran.json["items"]["failed"]) == (3, 5, 1)
+    assert (ran.code, ran.json["items"]["built"], ran.json["items"]["failed"]) == (3, 39, 1)
     assert files.calls(tmp_path).count(1) == 1
     assert "was lost" not in ran.stderr
 
