@@ -12,7 +12,8 @@ from tensormill import Refused
 from tensormill.episodes.draft.store_survey import LABELS, StoreSurvey
 from tensormill.episodes.draft.stream_survey import FEW_LEVELS, FieldSurvey, StreamSurvey
 from tensormill.episodes.draft.time_column import is_named_like_time
-from tensormill.episodes.spec.loading import FORMAT, LONGEST_S, format_of
+from tensormill.episodes.spec.loading import FORMAT, LONGEST_S
+from tensormill.episodes.spec.stream import format_of
 from tensormill.episodes.store import forms
 from tensormill.tables import Dialect
 from tensormill.toolkit import nearest

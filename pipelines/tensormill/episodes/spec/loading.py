@@ -8,11 +8,11 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeAlias, cast
 
-from tensormill import Refused
 from tensormill.episodes.grid.windows import NS_PER_S, Windowing
-from tensormill.episodes.spec.model import Channel, Method, Spec, Stream
+from tensormill.episodes.spec.model import Channel, Method, Spec
 from tensormill.episodes.spec.section import Section
-from tensormill.tables import Dialect, read_document
+from tensormill.episodes.spec.stream import STREAM_KEYS, Stream, parse_stream
+from tensormill.tables import read_document
 
 SpecSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Spec
 
@@ -21,9 +21,7 @@ LONGEST_S = 9_000_000
 """Under 2^53 ns, so that float64 holds every time after t0 exactly."""
 
 _SPEC_KEYS = ("format", "hz", "window_s", "stride_s", "max_duration_s", "min_coverage", "streams", "labels", "channels")
-_TABLE_KEYS = ("file", "format", "time", "unit", "date", "delimiter", "decimal", "encoding", "date_order")
 _CHANNEL_KEYS = ("name", "stream", "field", "kind", "interp", "max_gap_s")
-_FORMATS = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".parquet": "parquet"}
 
 
 def load_spec(spec: SpecSource) -> Spec:
@@ -50,7 +48,7 @@ def parse_spec(document: Mapping[str, Any], name: str) -> Spec:
         streams[key] = replace(stream, fields=tuple(dict.fromkeys(c.field for c in channels if c.stream == key)))
     labels, classes = None, cast(tuple[str, ...], ())
     if "labels" in top:
-        section = Section(f"{name}: labels", top.get("labels"), (*_TABLE_KEYS, "stream", "field", "classes"))
+        section = Section(f"{name}: labels", top.get("labels"), (*STREAM_KEYS, "stream", "field", "classes"))
         labels, classes = _labels(section, streams), _classes(section)
         if labels.name in streams and labels.file == streams[labels.name].file:
             streams[labels.name], labels = labels, None
@@ -73,10 +71,6 @@ def with_windows(spec: Spec, **overrides: Any) -> Spec:
     return replace(spec, windowing=_windowing(Section("tensor_windows", values, _SPEC_KEYS)))
 
 
-def format_of(file: str) -> str:
-    return _FORMATS.get(Path(file).suffix.lower(), "csv")
-
-
 def _windowing(section: Section) -> Windowing:
     hz = section.number("hz", NS_PER_S)
 
@@ -93,33 +87,12 @@ def _streams(top: Section) -> dict[str, Stream]:
         top.refuse('"streams" must name at least one stream, as in {"sensors": {"time": "t", "unit": "s"}}.')
     streams = {}
     for name, entry in entries.items():
-        section = Section(f'{top.place}: stream "{name}"', entry, (*_TABLE_KEYS, "required"))
-        stream = _table(section, _printable(section, name), needs_file=len(entries) > 1)
+        section = Section(f'{top.place}: stream "{name}"', entry, (*STREAM_KEYS, "required"))
+        stream = parse_stream(section, _printable(section, name), needs_file=len(entries) > 1)
         streams[name] = replace(stream, required=section.flag("required", True))
     if not any(stream.required for stream in streams.values()):
         top.refuse('none of the "streams" is required. Give one of them "required": true.')
     return streams
-
-
-def _table(section: Section, name: str, *, needs_file: bool) -> Stream:
-    file = section.text("file") if needs_file else section.optional_text("file")
-    decimal = section.choice("decimal", ("point", "comma")) if "decimal" in section else None
-    order = section.choice("date_order", ("dmy", "mdy", "ymd")) if "date_order" in section else None
-    delimiter, encoding = section.text("delimiter", ","), section.optional_text("encoding")
-    try:
-        dialect = Dialect(delimiter, decimal, encoding, order)
-    except Refused as error:
-        section.refuse(str(error).removeprefix("--"))
-    return Stream(
-        name=name,
-        time=section.text("time"),
-        unit=section.choice("unit", ("ns", "us", "ms", "s", "iso")),
-        file=file and file.removeprefix("./"),
-        format=section.choice("format", ("jsonl", "csv", "parquet"), format_of(file or "")),
-        delimiter=dialect.delimiter or ",",
-        date=section.optional_text("date"),
-        dialect=replace(dialect, delimiter=None),
-    )
 
 
 def _labels(section: Section, streams: Mapping[str, Stream]) -> Stream:
@@ -129,7 +102,7 @@ def _labels(section: Section, streams: Mapping[str, Stream]) -> Stream:
         section.refuse('give either "file", for a file of phase changes, or "stream", for a column of a stream.')
     if "stream" in section:
         return replace(streams[section.choice("stream", streams)], label=field)
-    own = _table(section, "labels", needs_file=True)
+    own = parse_stream(section, "labels", needs_file=True)
     same = (one for one in streams.values() if (one.file, one.time, one.unit) == (own.file, own.time, own.unit))
     return replace(next(same, own), label=field)
 

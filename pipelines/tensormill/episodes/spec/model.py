@@ -6,30 +6,10 @@ from fractions import Fraction
 from typing import Literal
 
 from tensormill.episodes.grid.windows import Windowing
+from tensormill.episodes.spec.stream import Stream as Stream  # released pickles look for it here
 from tensormill.tables import Dialect
 
 Method = Literal["linear", "previous", "mean", "counter"]
-
-
-@dataclass(frozen=True)
-class Stream:
-    """A table of stamped rows, and what is read from it: `fields` as numbers and `label` as text.
-
-    Without a `file` it is the episode's only table. `date` is a column of days, where `time` has the time of day.
-    `format` and `delimiter` bind .tar.zst archives; other files show their own.
-    """
-
-    name: str
-    time: str
-    unit: str
-    file: str | None = None
-    format: str = "csv"
-    delimiter: str = ","
-    date: str | None = None
-    dialect: Dialect = Dialect()
-    required: bool = True
-    fields: tuple[str, ...] = ()
-    label: str | None = None
 
 
 @dataclass(frozen=True)
