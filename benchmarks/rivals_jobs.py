@@ -43,7 +43,7 @@ def plain_episode(path, source, out):
 
 def our_episode(path, source, out):
     from tensormill.episodes.on_demand import episode_arrays
-    from tensormill.export.npz import compressed_npz
+    from tensormill.toolkit import compressed_npz
 
     arrays = episode_arrays(path, _our_spec(source))
     target = out / f"host={arrays['host_id']}" / f"{arrays['episode_id']}.npz"

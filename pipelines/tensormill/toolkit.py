@@ -28,7 +28,8 @@ if TYPE_CHECKING:
     from tensormill.export.arrays import LazyArray, arrays_of
     from tensormill.export.contract import Work
     from tensormill.export.hdf5 import write_hdf5
-    from tensormill.export.npz import compressed_npz, write_npz
+    from tensormill.export.npz import write_npz
+    from tensormill.export.npz_deflated import compressed_npz
     from tensormill.export.parquet import table_of
     from tensormill.store.disk import is_outage
     from tensormill.text import harmless, printable

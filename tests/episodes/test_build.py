@@ -17,7 +17,7 @@ from tensormill.api.building import export
 from tensormill.episodes import load_spec, open_episode, tensor_windows
 from tensormill.episodes.on_demand import episode_arrays
 from tensormill.episodes.store.listing import episodes_for
-from tensormill.export.npz import compressed_npz
+from tensormill.toolkit import compressed_npz
 
 
 @pytest.fixture
