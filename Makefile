@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 RIVALS = $(VENV)/rivals
+INSTALLED_FROM = pyproject.toml hatch_build.py pipelines/tensormill/episodes/streams/json_kernel.py
 
 .PHONY: demo test lint bench
 
@@ -26,16 +27,16 @@ bench: $(VENV)/.has-test $(RIVALS)/.ready
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.has-base: pyproject.toml | $(BIN)/pip
+$(VENV)/.has-base: $(INSTALLED_FROM) | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
-$(VENV)/.has-%: pyproject.toml | $(BIN)/pip
+$(VENV)/.has-%: $(INSTALLED_FROM) | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	touch $@
 
 # These bring pandas, which Dask imports wherever it finds it, so they get an environment of their own.
-$(RIVALS)/.ready: pyproject.toml
+$(RIVALS)/.ready: $(INSTALLED_FROM)
 	$(PYTHON) -m venv $(RIVALS)
-	$(RIVALS)/bin/pip install --quiet --editable . datasets datatrove orjson
+	$(RIVALS)/bin/pip install --quiet --editable . datasets datatrove orjson polars
 	touch $@

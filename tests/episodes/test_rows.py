@@ -2,7 +2,6 @@
 
 import datetime
 
-import numpy as np
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
@@ -11,7 +10,7 @@ from hypothesis import strategies as st
 from fuzz import episodes_rows
 from made.episodes import as_plain, json_lines, plain_jsonl, plain_stamp
 from tensormill.episodes.spec.model import Stream
-from tensormill.episodes.streams import jsonl
+from tensormill.episodes.streams import json_columns, jsonl
 from tensormill.episodes.streams.archive_csv import read_native_csv
 from tensormill.episodes.streams.jsonl import read_jsonl
 from tensormill.episodes.streams.readings import in_order
@@ -19,6 +18,12 @@ from tensormill.episodes.streams.timestamps import stamps_of
 
 STREAM = Stream("s", "t", "ns", fields=("v",))
 REGULAR = [b'{"t":%d,"v":%d,"s":"x"}' % (k, k) for k in range(100)]
+
+
+@pytest.fixture(params=["as installed", "without the kernel"])
+def either_path(request, monkeypatch):
+    if request.param == "without the kernel":
+        monkeypatch.setattr(json_columns, "Scanner", None)
 
 
 @settings(max_examples=300)
@@ -32,27 +37,18 @@ def test_fast_readers_agree_with_plain_twins_on_damaged_rows(rng):
     b"01 -01 +1 1. .5 1.e3 1.E3 0x1F - 1e inf nan 1_0 1x2 -0 1e3 1E-3 1e999 null true NaN -Infinity [1]".split()
     + b'"7" 1}{"t":2'.split(),
 )
-def test_one_odd_value_among_regular_lines_is_read_as_a_parser_would(value):
+def test_one_odd_value_among_regular_lines_is_read_as_a_parser_would(value, either_path):
     data = b"\n".join([*REGULAR[:90], b'{"t":90,"v":%b,"s":"x"}' % value, *REGULAR[91:]])
     assert as_plain(read_jsonl(data, STREAM)) == plain_jsonl(data, STREAM)
 
 
 @pytest.mark.parametrize("text", [b'a"b', b"a\\", b"a\tb", b"\xff", b'a\\"b', b'","v":"', "é".encode(), b""])
-def test_odd_text_among_regular_lines_is_read_as_a_parser_would(text):
+def test_odd_text_among_regular_lines_is_read_as_a_parser_would(text, either_path):
     data = b"\n".join([*REGULAR[:90], b'{"t":90,"v":1,"s":"%b"}' % text, *REGULAR[91:]])
     assert as_plain(read_jsonl(data, STREAM)) == plain_jsonl(data, STREAM)
 
 
-def test_only_lines_that_break_the_pattern_reach_a_parser(monkeypatch):
-    parsed, decode = [], jsonl._decode
-    monkeypatch.setattr(jsonl, "_decode", lambda line: parsed.append(line) or decode(line))
-    rows = [{"t": k, "v": [k, None, 0.5, True][k % 4], "state": "ab"[: k % 3]} for k in range(500)]
-    readings = read_jsonl(json_lines(rows) + b'{"t": 500, "v', STREAM)
-    assert parsed == [b'{"t": 500, "v\n']
-    np.testing.assert_array_equal(readings.values[0, 4:8], [4, np.nan, 0.5, 1])
-
-
-def test_rows_keep_their_order_across_blocks_and_patterns(monkeypatch):
+def test_rows_keep_their_order_across_blocks(monkeypatch, either_path):
     monkeypatch.setattr(jsonl, "_BLOCK_BYTES", 4000)
     data = json_lines({"t": k, "v": k, "p": "a"} if k % 3 else {"p": 1, "v": -k, "t": k} for k in range(1000))
     readings = read_jsonl(data, Stream("s", "t", "ns", fields=("v",), label="p"))
@@ -67,7 +63,7 @@ def test_the_last_row_with_a_stamp_wins_even_where_it_is_null():
     assert sorted(readings.faults) == ["duplicate_stamps:s", "out_of_order:s"]
 
 
-def test_a_line_nested_too_deeply_is_one_bad_row():
+def test_a_line_nested_too_deeply_is_one_bad_row(either_path):
     data = b'{"t":1,"v":' + b"[" * 100_000 + b"]" * 100_000 + b'}\n{"t":2,"v":3}'
     assert as_plain(read_jsonl(data, STREAM)) == ([(2, [3.0])], True)
 

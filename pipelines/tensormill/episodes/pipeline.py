@@ -35,9 +35,11 @@ from tensormill.episodes.rejected import Rejected
 from tensormill.episodes.schema import schema_of
 from tensormill.episodes.spec.loading import channel_names, parse_spec
 from tensormill.episodes.spec.model import Spec
+from tensormill.episodes.spec.stream import format_of
 from tensormill.episodes.store import forms, validation
 from tensormill.episodes.store.episode import MAX_UNPACKED_BYTES, open_episode
 from tensormill.episodes.store.listing import DEFAULT_HOST, EpisodeLocation, episodes_for, no_episodes
+from tensormill.episodes.streams.jsonl import slow_path_warnings
 from tensormill.tables import plain_path, read_document
 from tensormill.toolkit import TableSettings
 
@@ -144,7 +146,13 @@ class Episodes(Pipeline):
         return {"npz": NPZ, "hdf5": HDF5, **table}
 
     def remarks(self, stored: "StoredDataset") -> Iterator[str]:
-        return validation.reasons_counted(stored)
+        yield from validation.reasons_counted(stored)
+        yield from slow_path_warnings(self._formats())
+
+    def _formats(self) -> Iterator[str]:
+        """The formats that the spec names, and then those of the episodes that are a single table."""
+        yield from (stream.format for stream in self._spec.tables)
+        yield from (format_of(found.path.name) for found in episodes_for(self.settings.store, self._spec))
 
     def usual_exports(self) -> Sequence[str]:
         return ("npz",)

@@ -6,12 +6,17 @@ import struct
 import tarfile
 import zipfile
 import zlib
+from typing import Any, TypeAlias
 
+import pyarrow as pa
 import zstandard
 
 from tensormill import Refused
 from tensormill.episodes.rejected import UNREADABLE, Rejected
 from tensormill.tables import read_blocks
+
+Content: TypeAlias = Any
+"""Bytes, or an Arrow buffer: a slice of the unpacked archive that is not copied, and unlike a memoryview pickles."""
 
 _ZSTD, _SKIPPABLE = b"\x28\xb5\x2f\xfd", b"\x2a\x4d\x18"
 _HELD_BYTES = 64 << 20
@@ -21,7 +26,7 @@ _DAMAGE = (tarfile.TarError, zipfile.BadZipFile, zlib.error, struct.error, EOFEr
 _BEYOND_ZIPFILE = (NotImplementedError, RuntimeError)  # another compression method, or a password
 
 
-def zstd_tar_members(packed: bytes, name: str, limit: int) -> dict[str, bytes]:
+def zstd_tar_members(packed: bytes, name: str, limit: int) -> dict[str, Content]:
     while packed[1:4] == _SKIPPABLE:  # as pzstd writes
         packed = packed[8 + int.from_bytes(packed[4:8], "little") :]
     if not packed.startswith(_ZSTD):
@@ -33,11 +38,11 @@ def zstd_tar_members(packed: bytes, name: str, limit: int) -> dict[str, bytes]:
     return tar_members(packed, name, limit)
 
 
-def tar_members(packed: bytes, name: str, limit: int) -> dict[str, bytes]:
+def tar_members(packed: bytes, name: str, limit: int) -> dict[str, Content]:
     return _tar_members(unpacked(packed, name, limit), name, limit)
 
 
-def zip_members(packed: bytes, name: str, limit: int) -> dict[str, bytes]:
+def zip_members(packed: bytes, name: str, limit: int) -> dict[str, Content]:
     try:
         with zipfile.ZipFile(io.BytesIO(packed)) as archive:
             entries = [entry for entry in archive.infolist() if not entry.is_dir()]
@@ -70,7 +75,6 @@ def check_size(size: int, name: str, limit: int) -> None:
 def check_parquet_size(content: bytes, name: str, limit: int) -> None:
     """From its footer. Runs of one value take no room in the file, so each cell counts as 8 bytes at least."""
     if content.startswith(b"PAR1"):
-        import pyarrow as pa
         import pyarrow.parquet as pq
 
         with contextlib.suppress(pa.ArrowException, OSError, UnicodeError):  # the table reader says what is wrong
@@ -87,7 +91,7 @@ def _zip_member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
         return member.read(entry.file_size + 1)
 
 
-def _tar_members(content: bytes, name: str, limit: int) -> dict[str, bytes]:
+def _tar_members(content: bytes, name: str, limit: int) -> dict[str, Content]:
     try:
         with tarfile.open(fileobj=io.BytesIO(content), mode="r:") as tar:
             entries = [entry for entry in tar if entry.isreg()]
@@ -101,7 +105,7 @@ def _tar_members(content: bytes, name: str, limit: int) -> dict[str, bytes]:
         raise Rejected(UNREADABLE, f"{name} does not hold a whole tar archive ({error}).") from None
 
 
-def _tar_member(tar: tarfile.TarFile, entry: tarfile.TarInfo, content: bytes) -> bytes:
+def _tar_member(tar: tarfile.TarFile, entry: tarfile.TarInfo, content: bytes) -> Content:
     if entry.issparse() and (member := tar.extractfile(entry)):
         return member.read()
-    return content[entry.offset_data : entry.offset_data + entry.size]
+    return pa.py_buffer(content)[entry.offset_data : entry.offset_data + entry.size]

@@ -17,7 +17,7 @@ from tensormill.toolkit import printable
 MAX_UNPACKED_BYTES = 2 << 30
 SAMPLE_STRINGS = ("profile", "sample_name", "sample_kind")
 
-Members = Mapping[str, bytes | Path]
+Members = Mapping[str, archives.Content | Path]
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def _members(path: Path, form: str, limit: int) -> Members:
     return _below_root(members, by_meta=any(name.partition("/")[2] == META for name in members))
 
 
-def _below_root(members: dict[str, bytes], *, by_meta: bool) -> dict[str, bytes]:
+def _below_root(members: Members, *, by_meta: bool) -> Members:
     """Archives often wrap their files in one folder: the one that holds meta.json, or else all of them."""
     tops = {name.partition("/")[:2] for name in members if not by_meta or name.partition("/")[2] == META}
     if META in members or len(tops) != 1 or not (root := "".join(tops.pop())).endswith("/"):
@@ -82,9 +82,9 @@ def _below_root(members: dict[str, bytes], *, by_meta: bool) -> dict[str, bytes]
     return {name.removeprefix(root): content for name, content in members.items() if name.startswith(root)}
 
 
-def _content(member: bytes | Path, limit: int) -> bytes:
-    if isinstance(member, bytes):
-        return member
+def _content(member: archives.Content | Path, limit: int) -> bytes:
+    if not isinstance(member, Path):
+        return bytes(member)
     try:
         archives.check_size(member.stat().st_size, member.name, limit)
         if not member.is_file():
@@ -99,8 +99,9 @@ def _meta(members: Members, name: str, *, native: bool) -> Mapping[str, Any]:
         if native:
             raise Rejected("bad_meta", f"{name} holds no {META}.")
         return {}
+    source = member if isinstance(member := members[META], Path) else bytes(member)
     try:
-        meta = json.loads(read_text(members[META], "utf-8" if native else None, META, most_bytes=limits.DOCUMENT_BYTES))
+        meta = json.loads(read_text(source, "utf-8" if native else None, META, most_bytes=limits.DOCUMENT_BYTES))
     except (Refused, ValueError, RecursionError) as error:
         raise Rejected("bad_meta", f"{name}: {META} is not valid JSON ({error}).") from None
     if not isinstance(meta, dict) or (native and not isinstance(meta.get("episode_id"), str)):

@@ -1,10 +1,11 @@
-"""Columns of parsed JSON values: follow a dotted path through them, and turn them into arrays."""
+"""Parse JSON values, follow a dotted path through them, and turn them into arrays."""
 
 import json
 import math
 from collections.abc import Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -13,12 +14,31 @@ from tensormill.toolkit import printable
 
 _NUMBERS = {int, float, bool, type(None)}
 
+_decode = msgspec.json.Decoder().decode
+
+
+def parsed(text: bytes) -> Any:
+    """The value, or None if the text is not JSON. The standard parser also takes NaN and numbers of any size."""
+    try:
+        return _decode(text)
+    except (ValueError, RecursionError):
+        pass
+    try:
+        return json.loads(text.decode(), parse_int=lambda digits: int(digits) if len(digits) < 99 else float(digits))
+    except (ValueError, RecursionError):
+        return None
+
+
+def list_index(part: str) -> int | None:
+    """The place in a list that a part of a path names, if it is a number."""
+    return int(part) if part.isascii() and part.isdigit() and len(part) < 19 else None
+
 
 def at_path(values: Sequence[Any], path: str) -> Sequence[Any]:
     """What each value holds at the path, or None. A numeric part indexes a list."""
     for part in path.split("."):
-        if part.isascii() and part.isdigit() and len(part) < 19:
-            values = [_entry(value, part, int(part)) for value in values]
+        if (index := list_index(part)) is not None:
+            values = [_entry(value, part, index) for value in values]
         else:
             values = [value.get(part) if type(value) is dict else None for value in values]
     return values

@@ -1,6 +1,7 @@
 """Find a stream in an episode and read it: by the letter in a .tar.zst archive, and forgivingly elsewhere."""
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import pyarrow.compute as pc
@@ -22,17 +23,23 @@ def read_stream(episode: Episode, stream: Stream, spec: Spec) -> tuple[Readings,
     if (name := _member_for(episode, stream, spec)) is None:
         held = ", ".join(sorted(episode.members)[:12]) or "nothing"
         return no_readings(stream), f"{stream.file or 'one table'} is needed, and the episode holds {held}"
+    if episode.form == forms.NATIVE and stream.format == "jsonl":  # The member is read where it lies, with no copy.
+        return _ordered(read_jsonl(memoryview(cast(bytes, episode.members[name])).cast("B"), stream), name, stream)
     data = episode.read(name)
     check_parquet_size(data, name, episode.max_unpacked_bytes)
     try:
         if episode.form == forms.NATIVE and stream.format != "parquet":
-            readings = (read_jsonl if stream.format == "jsonl" else read_native_csv)(data, stream)
+            readings = read_native_csv(data, stream)
         else:
             readings = _read_forgivingly(data, name, stream)
     except Refused as error:
         if isinstance(error.__cause__, Ambiguous):
             raise Rejected(UNREADABLE, str(error), curable=True) from None
         return no_readings(stream), str(error)
+    return _ordered(readings, name, stream)
+
+
+def _ordered(readings: Readings, name: str, stream: Stream) -> tuple[Readings, str]:
     return in_order(readings, stream), next(iter(readings.faults.values()), f"{name} has no rows")
 
 
