@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from tensormill.api.conformance import check_pipeline
     from tensormill.api.opening import open_dataset
     from tensormill.core.changes.code_hash import code_digest
+    from tensormill.core.changes.opened_files import depends
     from tensormill.core.contract.pipeline import Batch, Columns, Combiner, Item, Pipeline, Stage
     from tensormill.core.contract.settings import setting
     from tensormill.core.contract.timing import timed
@@ -21,8 +22,8 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Batch", "Columns", "Combiner", "Export", "Field", "Item", "ItemError", "ItemExport", "Outage", "Pipeline",
-    "Ragged", "Refused", "Skip", "Stage", "Unfinished", "build", "check_pipeline", "code_digest", "open_dataset",
-    "setting", "timed",
+    "Ragged", "Refused", "Skip", "Stage", "Unfinished", "build", "check_pipeline", "code_digest", "depends",
+    "open_dataset", "setting", "timed",
 ]  # fmt: skip
 
 __getattr__ = lazy_names(__name__)

@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING
 from tensormill.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from tensormill.core.changes.code_hash import released_form
     from tensormill.core.changes.input_files import content_of, find_files
+    from tensormill.core.changes.opened_files import user_code
     from tensormill.core.changes.recipe import compared
     from tensormill.core.changes.user_code import load_file, load_name
     from tensormill.core.contract.pipeline import Drawing
@@ -41,8 +43,8 @@ __all__ = [
     "arrow_type", "bars", "card", "carried_fields", "carried_names", "carried_values", "colour", "compared",
     "compressed_npz", "content_of", "counted", "dots", "find_files", "harmless", "heat_map", "is_outage", "line",
     "load_file", "load_name", "mix", "name_problem", "nearest", "number", "offsets_of", "percent", "printable",
-    "read_ahead", "shown", "stretched", "table", "table_of", "tag", "thumbnail", "write_atomically", "write_hdf5",
-    "write_npz",
+    "read_ahead", "released_form", "shown", "stretched", "table", "table_of", "tag", "thumbnail", "user_code",
+    "write_atomically", "write_hdf5", "write_npz",
 ]  # fmt: skip
 
 __getattr__ = lazy_names(__name__)

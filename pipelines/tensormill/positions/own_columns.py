@@ -6,7 +6,7 @@ from typing import Any
 from tensormill import Batch, ItemError, Outage
 from tensormill.positions.fen_fields import split_operations
 from tensormill.positions.sources.contract import Loaded, Rejected
-from tensormill.toolkit import carried_names
+from tensormill.toolkit import carried_names, user_code
 
 Function = Callable[[str], Mapping[str, Any]]
 
@@ -33,7 +33,8 @@ def own_columns(
 
 
 def _answer(function: Function, fen: str) -> Mapping[str, Any]:
-    answer: object = function(split_operations(fen)[0])
+    with user_code():
+        answer: object = function(split_operations(fen)[0])
     if not isinstance(answer, Mapping) or not all(isinstance(name, str) for name in answer):
         raise ItemError(f"--heuristics returned {answer!r:.60}. Return a dict of column names and values.")
     return dict(answer)

@@ -13,6 +13,7 @@ from tensormill.simulate.engines.contract import EngineDied, EngineTimeout
 from tensormill.simulate.points import Floats
 from tensormill.simulate.results import not_finite, row_of, rows_of
 from tensormill.simulate.samples import Sample, Samples, Scope
+from tensormill.toolkit import user_code
 
 _SHORTEST_S, _LONGEST_S = 1.0, 20.0
 """How long one generator may go on with a batch."""
@@ -65,7 +66,8 @@ class BatchRun:
         cut_at = now + min(_LONGEST_S, _SHORTEST_S + 10 * (now - self._began))
 
         def call(place: int) -> Any:
-            return function(Sample(scope, inputs[place], numbers[place]))
+            with user_code():
+                return function(Sample(scope, inputs[place], numbers[place]))
 
         for turn, place in enumerate(self.live.tolist()):
             if turn and time.monotonic() > cut_at:
@@ -82,7 +84,8 @@ class BatchRun:
         """An error is traced to its samples by halving."""
 
         def call() -> Any:
-            return scope.generator.function(Samples(scope, inputs[places], self.numbers[places]))
+            with user_code():
+                return scope.generator.function(Samples(scope, inputs[places], self.numbers[places]))
 
         pieces = 2
         # A square result would pass even if it were transposed, so no call has as many samples as columns.

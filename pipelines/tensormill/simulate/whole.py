@@ -17,7 +17,7 @@ from tensormill.simulate.points import Floats
 from tensormill.simulate.results import rows_of
 from tensormill.simulate.samples import Samples, Scope
 from tensormill.simulate.stages import made_with, stage_name
-from tensormill.toolkit import StoredDataset, Work
+from tensormill.toolkit import StoredDataset, Work, user_code
 
 _PIECE_VALUES = 1 << 20
 
@@ -50,7 +50,8 @@ def _compute(
     try:
         if runner:
             runner.begin(None, scope.engine_seed(0))
-        rows = rows_of(generator.function(samples), scope.names, len(stored))
+        with user_code():
+            rows = rows_of(generator.function(samples), scope.names, len(stored))
     except Outage as error:
         return str(error)
     except (Exception, SystemExit):

@@ -1,135 +1,135 @@
-"""Tell when a user's function or class has changed, though it lives in a script, a notebook or a larger file."""
+"""Tell when a user's function or class has changed, though it lives in a script, a notebook or a larger file.
 
-import ast
+Each digest that this process computes is remembered with what went into it, so that a message can name what changed,
+and with the digest that release c86af0d gave the same subject, so that what the release stored can be recognised.
+"""
+
 import contextlib
-import dataclasses
-import dis
-import enum
-import functools
-import inspect
-import pickle
-import sys
-import textwrap
-from collections.abc import Iterator, Mapping
+import json
+import logging
+import re
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-import numpy as np
-import xxhash
+from tensormill.core.changes.description import Description, Skip
+from tensormill.core.changes.opened_files import paused
+from tensormill.core.changes.released_hash import released_digest, released_file_digest
+from tensormill.core.changes.user_code import Bundle
+from tensormill.core.changes.user_modules import text_hash
 
-from tensormill.core.changes.user_code import is_users, read_bundle
-from tensormill.core.changes.write_only import write_only_attributes, write_only_names
-from tensormill.moved import released_name
+_DIGEST = re.compile(r"(?=([0-9a-f]{16}))")
+_SECRET = re.compile(r"key|token|secret|passw|pwd|credential|auth|://[^/]*@|://.*\?", re.IGNORECASE)
+
+Identity = tuple[int, str]
+
+
+@dataclass(frozen=True)
+class Record:
+    """`details` maps labels such as "variable SIZE" to a short value, or to "#" and a hash."""
+
+    details: dict[str, str]
+    released: str | None
+    subjects: frozenset[Identity] = frozenset()
+
+
+_records: dict[str, Record] = {}
+_as_released = ContextVar("as_released", default=False)
 
 
 def code_digest(subject: Any) -> str:
-    """A hash of the subject's own source and of what it uses: the user's other functions, and constants.
+    """A hash of the subject's own source and of what it uses: the user's other functions and modules, and values.
 
-    Comments and layout do not count. Nor do installed libraries, objects that have no plain value, or counters
-    and logs that the code only adds to.
+    Comments, docstrings and layout do not count. Nor do installed libraries, or counters and logs that the code only
+    adds to. A value that cannot be compared is named in a warning and left out.
     """
-    digest = xxhash.xxh3_64()
-    for text in _describe(subject, set()):
-        digest.update(text.encode(errors="backslashreplace") + b"\0")
-    return digest.hexdigest()
+    if _as_released.get():
+        return released_digest(subject)
+    return _remembered(Description(), subject, _attempt(released_digest, subject))
 
 
-def _describe(value: Any, seen: set[int]) -> Iterator[str]:
-    if value is None or isinstance(value, bool | int | float | complex | str | bytes | Path | range | np.generic):
-        yield repr(value)
-        return
-    if id(value) in seen:
-        return
-    seen = seen | {id(value)} if isinstance(value, list | tuple | Mapping) else _added(seen, value)
-    if isinstance(value, np.ndarray) and value.dtype.kind != "O":
-        yield f"{value.dtype}{value.shape}{xxhash.xxh3_64_hexdigest(value.tobytes())}"
-    elif isinstance(value, set | frozenset):
-        yield from sorted("".join(_describe(one, seen)) for one in value)
-    elif isinstance(value, ModuleType):
-        yield _module_text(value)
-    elif isinstance(value, FunctionType | type) and not is_users(value.__module__):
-        yield f"{released_name(value.__module__)}.{value.__qualname__}"
-    else:
-        yield _source(value) if isinstance(value, FunctionType) else type(value).__name__
-        for member in _members(value):
-            yield from _describe(member, seen)
+def digest_without(subject: Any, skip: Skip) -> str:
+    """The same, leaving out the variables and functions that `skip` picks."""
+    return _remembered(Description(skip), subject, None)
 
 
-def _added(seen: set[int], value: Any) -> set[int]:
-    """Functions and classes are described once in all; containers are only kept from holding themselves."""
-    if isinstance(value, FunctionType | type):
-        seen.add(id(value))
-        return seen
-    return seen | {id(value)}
+def bundle_digest(bundle: Bundle) -> str:
+    """A hash of whole modules, and of the files that they read while they were imported."""
+    path = Path(bundle.sources[bundle.name].path)
+    if _as_released.get():
+        return released_file_digest(path)
+    description = Description()
+    digest = text_hash(bundle.sources[bundle.name].digest + description.files(bundle.sources, bundle.data))
+    _records[digest] = Record(_without_secrets(description.details), _attempt(released_file_digest, path))
+    return digest
 
 
-def _members(value: Any) -> list[Any]:
-    if isinstance(value, list | tuple):
-        return list(value)
-    if isinstance(value, Mapping):
-        return [one for pair in value.items() for one in pair]
-    if isinstance(value, FunctionType):
-        used = {name: value.__globals__[name] for name in sorted(_names(value.__code__)) if name in value.__globals__}
-        variables = _without(write_only_names(value), used | dict(inspect.getclosurevars(value).nonlocals))
-        return [value.__defaults__, value.__kwdefaults__, *variables.values()]
-    if isinstance(value, type):
-        wanted = ("__init__", "__call__", "__post_init__")
-        own = {key: one for key, one in vars(value).items() if key in wanted or not key.startswith(("__", "_abc"))}
-        return [*value.__bases__, own]
-    if isinstance(value, functools.partial):
-        unread, names = write_only_names(value.func), getattr(getattr(value.func, "__code__", None), "co_varnames", ())
-        given = [one for place, one in enumerate(value.args) if unread.isdisjoint(names[place : place + 1])]
-        return [value.func, given, _without(unread, value.keywords)]
-    if isinstance(value, MethodType):
-        return [value.__func__, value.__self__]
-    if isinstance(value, property):
-        return [value.fget]
-    if hasattr(value, "__wrapped__"):
-        return [value.__wrapped__]
-    if isinstance(value, enum.Enum | np.dtype):
-        return [repr(value)]
-    if hasattr(value, "detach") and hasattr(value, "numpy"):  # a tensor
-        return [np.asarray(value.detach().cpu().float().numpy())]
-    if is_users(type(value).__module__) or dataclasses.is_dataclass(value) or _is_transform(value):
-        return [type(value), _without(write_only_attributes(type(value)), getattr(value, "__dict__", {}))]
-    with contextlib.suppress(Exception):
-        if type(value).__module__ in ("re", "datetime", "decimal", "fractions"):
-            return [pickle.dumps(value, 4)]
-    return [getattr(value, "__name__", None)]
+def _remembered(description: Description, subject: Any, released: str | None) -> str:
+    with paused():
+        digest = description.digest(subject)
+    for name, why in description.incomparable.items():
+        logging.getLogger("tensormill").warning(
+            "%s cannot be compared with earlier builds, because %s. A change to it will not be seen: name its file "
+            "with tensormill.depends(path), or add --force after changing it.",
+            *(name, why),
+        )
+    subjects = frozenset(map(identity, _listed(subject)))
+    _records[digest] = Record(_without_secrets(description.details), released, subjects)
+    return digest
 
 
-def _without(names: set[str], values: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if name not in names}
+def _attempt(released: Callable[[Any], str], subject: Any) -> str | None:
+    """The release stored nothing for a subject that it could not hash."""
+    with contextlib.suppress(Exception), paused():
+        return released(subject)
+    return None
 
 
-def _is_transform(value: Any) -> bool:
-    """A library's callable object, such as torchvision's `Resize(224)`, whose attributes are the user's settings."""
-    library = type(value).__module__.partition(".")[0]
-    return callable(value) and bool(getattr(value, "__dict__", None)) and library not in sys.stdlib_module_names
+def _without_secrets(details: dict[str, str]) -> dict[str, str]:
+    """Details go into the manifest, which is shared with the dataset, so text that may be a password is hashed."""
+    hidden = {k for k, shown in details.items() if _SECRET.search(k + shown) and ("'" in shown or '"' in shown)}
+    return {label: "#" + text_hash(shown) if label in hidden else shown for label, shown in details.items()}
 
 
-def _module_text(module: ModuleType) -> str:
-    path = getattr(module, "__file__", None) or ""
-    if is_users(module.__name__) and path.endswith(".py"):
-        with contextlib.suppress(OSError, SyntaxError):
-            return read_bundle(Path(path)).digest
-    return module.__name__
+def _listed(subject: Any) -> list[Any]:
+    members = subject.values() if type(subject) is dict else subject if type(subject) in (list, tuple) else ()
+    return [subject, *(one for one in members if callable(one))]
 
 
-def _source(function: FunctionType) -> str:
-    """The source if it can be found, since it outlives a change of Python's version; else the bytecode."""
-    if function.__name__ != "<lambda>":
-        with contextlib.suppress(OSError, SyntaxError):
-            return ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(function.__code__))))
-    return _bytecode(function.__code__)
+def identity(value: Any) -> Identity:
+    """Tells an object from others without keeping it alive. A method is known by its function."""
+    value = value.__func__ if type(value).__name__ in ("method", "staticmethod", "classmethod") else value
+    return id(value), type(value).__name__
 
 
-def _bytecode(code: CodeType) -> str:
-    constants = [_bytecode(c) if isinstance(c, CodeType) else "".join(_describe(c, set())) for c in code.co_consts]
-    return repr((code.co_code, code.co_names, constants))
+def records_in(value: Any) -> dict[str, Record]:
+    """The digests that this process has computed and that occur in this JSON, also inside longer text."""
+    return {digest: _records[digest] for digest in digests_in(value) if digest in _records}
 
 
-def _names(code: CodeType) -> set[str]:
-    read = {step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
-    return read.union(*(_names(c) for c in code.co_consts if isinstance(c, CodeType)))
+def digests_in(value: Any) -> list[str]:
+    return _DIGEST.findall(json.dumps(value))
+
+
+def released_form(made_with: Any) -> Any:
+    """This JSON with each code digest replaced by the one that release c86af0d would have computed."""
+    text = json.dumps(made_with)
+    for digest, record in records_in(made_with).items():
+        text = text.replace(digest, record.released or digest)
+    return json.loads(text)
+
+
+@contextlib.contextmanager
+def as_released() -> Iterator[None]:
+    """Inside this block, digests are those of release c86af0d."""
+    token = _as_released.set(True)
+    try:
+        yield
+    finally:
+        _as_released.reset(token)
+
+
+def is_as_released() -> bool:
+    return _as_released.get()

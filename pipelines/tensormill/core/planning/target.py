@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tensormill.core.changes.input_files import MISSING, leaving_out, stamp_of
-from tensormill.core.changes.recipe import hash_of, recipe_of, stages_of, stale_stages
+from tensormill.core.changes.recipe import hash_of, recipe_of, released_recipe, stages_of, stale_stages
 from tensormill.core.changes.user_code import Parcel
 from tensormill.core.contract.options import Options
 from tensormill.core.contract.pipeline import Pipeline, name_of
@@ -38,6 +38,10 @@ class Target:
             self.pipeline.check()
         self.stages = stages_of(self.pipeline, vars(pipeline))
         self.recipe = recipe_of(self.stages)
+        stored = self.read_state().recipes
+        if stored and hash_of(self.recipe) not in stored.known:
+            released = released_recipe(self.pipeline, vars(pipeline))
+            self.recipe = released if hash_of(released) in stored.known else self.recipe
         self.schema = _checked_schema(self.pipeline)
         earlier = self.pipeline.earlier()
         self.earlier = None if earlier is None else Target(earlier, store.at(EARLIER), options)

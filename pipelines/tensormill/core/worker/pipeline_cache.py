@@ -5,10 +5,17 @@ import threading
 import traceback
 from collections.abc import Iterator
 
+from tensormill.core.changes.user_frames import user_place, user_traceback
 from tensormill.core.contract.pipeline import Pipeline
 from tensormill.core.contract.timing import timed
 from tensormill.core.worker.messages import Run
-from tensormill.errors import Outage
+from tensormill.errors import Outage, Refused
+
+# Waiting does not mend these. Others, such as OSError and RuntimeError, may come from a busy disk, server or GPU.
+_BUGS = (
+    ArithmeticError, AssertionError, AttributeError, ImportError, LookupError, NameError, NotImplementedError,
+    RecursionError, Refused, SyntaxError, SystemExit, TypeError, ValueError,
+)  # fmt: skip
 
 _ready: dict[tuple[str, int], Pipeline] = {}  # by run and thread
 _busy: set[tuple[str, int]] = set()
@@ -27,11 +34,18 @@ def ready_pipeline(run: Run) -> Pipeline:
                 pipeline = run.pipeline.open()
                 pipeline.setup()
         except (Exception, SystemExit) as error:
-            cause = str(error) if isinstance(error, Outage) else "".join(traceback.format_exception_only(error))
-            lasting = isinstance(error, Outage) and error.lasting
-            raise Outage(f"a worker could not set the pipeline up: {cause.strip()}", lasting=lasting) from error
+            raise _as_outage(error) from error
         _ready[_key(run)] = pipeline
     return _ready[_key(run)]
+
+
+def _as_outage(error: BaseException) -> Outage:
+    if isinstance(error, Outage):
+        return Outage(f"a worker could not set the pipeline up: {str(error).strip()}", lasting=error.lasting)
+    cause = str(error) if isinstance(error, Refused) else "".join(traceback.format_exception_only(error)).strip()
+    frames = f"\n{user_traceback(error)}\n" if user_place(error) and not isinstance(error, Refused) else ""
+    lasting = isinstance(error, _BUGS) and not isinstance(error, OSError)
+    return Outage(f"a worker could not set the pipeline up: {cause}{frames}", lasting=lasting)
 
 
 @contextlib.contextmanager

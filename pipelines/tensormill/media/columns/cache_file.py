@@ -33,15 +33,18 @@ _IDENTITY_BYTES = 32
 
 
 class Cache:
-    def __init__(self, path: Path, count: int, sample: SampleType, made_with: str) -> None:
+    def __init__(self, path: Path, count: int, sample: SampleType, made_with: str, released: str = "") -> None:
+        """A cache that was made with `released`, an earlier release's form of `made_with`, is taken over."""
         self._path, self._header = path, _npy_header((count, *sample.shape), sample.dtype)
         self._rows_path, self._done_path = Path(f"{path}.rows"), Path(f"{path}.done")
-        self._identity = xxhash.xxh3_128_hexdigest(made_with.encode() + self._header).encode()
+        self._identity = self._identity_of(made_with)
         self._row_bytes = math.prod(sample.shape) * sample.dtype.itemsize
         self._size, self._rows_size = len(self._header) + count * self._row_bytes, _IDENTITY_BYTES + 16 * count
         self._first_gap = 0
         with self._locked():
-            if not self._is_ours():
+            if released not in ("", made_with) and self._has_identity(self._identity_of(released)):
+                self._take_over(self._identity_of(released))
+            if not self._has_identity(self._identity):
                 self._create()
             self._descriptor = os.open(path, os.O_RDWR)
             weakref.finalize(self, os.close, self._descriptor)
@@ -125,12 +128,21 @@ class Cache:
         except FileNotFoundError:
             return False
 
-    def _is_ours(self) -> bool:
+    def _identity_of(self, made_with: str) -> bytes:
+        return xxhash.xxh3_128_hexdigest(made_with.encode() + self._header).encode()
+
+    def _take_over(self, identity: bytes) -> None:
+        with open(self._rows_path, "r+b") as file:
+            file.write(self._identity)
+        with contextlib.suppress(FileNotFoundError):
+            write_atomically(self._done_path, self._done_path.read_bytes().replace(identity, self._identity))
+
+    def _has_identity(self, identity: bytes) -> bool:
         sizes = [path.stat().st_size for path in (self._path, self._rows_path) if path.exists()]
         if sizes != [self._size, self._rows_size]:
             return False
         with open(self._path, "rb") as samples, open(self._rows_path, "rb") as rows:
-            return samples.read(len(self._header)) == self._header and rows.read(_IDENTITY_BYTES) == self._identity
+            return samples.read(len(self._header)) == self._header and rows.read(_IDENTITY_BYTES) == identity
 
     def _create(self) -> None:
         """`.rows` goes first and comes last, so an interruption leaves nothing that passes for a cache."""

@@ -14,6 +14,7 @@ from tensormill.media.columns.indexing import Rows
 from tensormill.media.columns.lazy import LazyColumn, Sample
 from tensormill.media.columns.paths import Stamps
 from tensormill.media.columns.sample_checks import SampleType, declared_type
+from tensormill.toolkit import released_form
 
 
 class CachedLazyColumn(LazyColumn):
@@ -41,8 +42,9 @@ class CachedLazyColumn(LazyColumn):
         self._type = declared_type(sample_shape, dtype)
         self._type.filled(fill_value)
         self._cache_path = Path(os.fsdecode(cache_path)).expanduser().resolve()
-        self._made_with = f"{self._paths.digest()} {code_digest(decode_fn)}"
-        self._cache = self._open_cache()
+        self._made_with = self._made_with_now()
+        self._released = released_form(self._made_with)
+        self._cache = Cache(self._cache_path, len(self), self._type, self._made_with, self._released)
         self._cache.recover()
         self._forget_changed()
 
@@ -55,10 +57,13 @@ class CachedLazyColumn(LazyColumn):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self._cache = self._open_cache()
+        if "_released" not in state:  # pickled by release c86af0d
+            self._released, now = self._made_with, self._made_with_now()
+            self._made_with = now if released_form(now) == self._released else self._released
+        self._cache = Cache(self._cache_path, len(self), self._type, self._made_with, self._released)
 
-    def _open_cache(self) -> Cache:
-        return Cache(self._cache_path, len(self), self._type, self._made_with)
+    def _made_with_now(self) -> str:
+        return f"{self._paths.digest()} {code_digest(self._decode_fn)}"
 
     def _batch(self, rows: Rows) -> Sample:
         stamps = self._paths.stamps(rows)  # before decoding, so that a change meanwhile is seen by the next read
