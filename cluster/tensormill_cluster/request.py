@@ -36,6 +36,7 @@ class Request:
     target: "Profile | str | Client | None" = None
     inputs: Sequence[Path] = ()  # Every worker must be able to read these.
     workers: int | None = None
+    cores_per_worker: int | None = None
     most_workers: int | None = None  # More workers than this would have nothing to do.
     memory_limit: str | None = None
     item_timeout_s: float | None = None
@@ -58,3 +59,5 @@ class Cluster:
     dashboard: str | None
     check: Callable[[], None] = lambda: None
     most_workers: int | None = None  # Set when a borrowed cluster has more workers than the build may use.
+    cores_per_worker: int | None = None  # Set when a borrowed cluster's workers must be told how many cores they have.
+    log_topic: str = "tensormill-log"  # The Dask events that carry what tasks log.

@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from tensormill.text import harmless, printable
     from tensormill.training.batches import Order, read_ahead
     from tensormill.training.dataset import Dataset
+    from tensormill_cluster.worker.cores import worker_cores
 
 __all__ = [
     "Dataset", "Drawing", "LazyArray", "Order", "Rows", "Sample", "StoredDataset", "TableSettings", "Work", "arrays_of",
@@ -44,7 +45,7 @@ __all__ = [
     "compressed_npz", "content_of", "counted", "dots", "find_files", "harmless", "heat_map", "is_outage", "line",
     "load_file", "load_name", "mix", "name_problem", "nearest", "number", "offsets_of", "percent", "printable",
     "read_ahead", "released_form", "shown", "stretched", "table", "table_of", "tag", "thumbnail", "user_code",
-    "write_atomically", "write_hdf5", "write_npz",
+    "worker_cores", "write_atomically", "write_hdf5", "write_npz",
 ]  # fmt: skip
 
 __getattr__ = lazy_names(__name__)

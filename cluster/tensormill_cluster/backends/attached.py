@@ -45,7 +45,7 @@ def attached(client: Client, request: Request) -> Iterator[Cluster]:
     if client.status != "running" or client.asynchronous:
         raise ClusterError("The Dask client is closed or asynchronous. Pass a running, synchronous Client.")
     _inspect_scheduler(client)
-    cluster = Cluster(client, 0, _link(client), most_workers=request.workers)
+    cluster = Cluster(client, 0, _link(client), most_workers=request.workers, cores_per_worker=request.cores_per_worker)
     checker = _WorkerChecker(cluster, request)
     checker.poll()
     with exits_recorded(client, request.shared_folder), Monitor(checker.poll, 1.0, join=False) as monitor:
@@ -58,6 +58,11 @@ def attached(client: Client, request: Request) -> Iterator[Cluster]:
                 placeholder.release()
         if request.memory_limit or request.dashboard_address:
             request.warn("--memory-limit and --dashboard-address do not change a cluster that is already running")
+        if request.cores_per_worker:
+            request.warn(
+                "--cores-per-worker reaches pipelines, but not the thread pools of a cluster that is already running. "
+                f"Start its workers with OMP_NUM_THREADS={request.cores_per_worker} for those."
+            )
         for warning in setting_warnings(client.scheduler_info(n_workers=-1)["workers"].values()):
             request.warn(warning)
         yield cluster

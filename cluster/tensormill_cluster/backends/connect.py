@@ -7,6 +7,7 @@ from typing import Any
 from tensormill_cluster.backends.local import local_cluster, quiet
 from tensormill_cluster.dashboard.page import build_page
 from tensormill_cluster.dashboard.performance import performance_report
+from tensormill_cluster.execution.log_relay import logs_received
 from tensormill_cluster.jobqueue.profile import Profile
 from tensormill_cluster.request import Cluster, Request
 
@@ -17,7 +18,13 @@ def connect(request: Request, snapshot: Callable[[], dict[str, Any]]) -> Iterato
 
     `snapshot` returns what the page shows, and is called from another thread.
     """
-    with opened(request) as cluster, build_page(cluster.client, snapshot), performance_report(cluster.client, request):
+    with (
+        opened(request) as cluster,
+        logs_received(cluster.client, request.say, request.warn) as topic,
+        build_page(cluster.client, snapshot),
+        performance_report(cluster.client, request),
+    ):
+        cluster.log_topic = topic
         yield cluster
 
 

@@ -11,14 +11,13 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 
 from tensormill_cluster import dask_compat
+from tensormill_cluster.worker.cores import thread_variables
 
 WORKER_ENVIRONMENT = {
     # Dask's own trim threshold of 64 KiB makes array code spend half its time in page faults.
     "MALLOC_TRIM_THRESHOLD_": str(256 << 20),
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "OMP_NUM_THREADS": "1",
-    "MKL_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
+    **thread_variables(1),
 }
 OUR_SAFE_PATH = "tensormill"
 """Our value for PYTHONSAFEPATH, which stops files in the current folder from shadowing libraries in a worker."""
@@ -27,7 +26,7 @@ _our_server_pids: list[int | None] = []
 
 
 @contextlib.contextmanager
-def fork_server(modules: Sequence[str] = ()) -> Iterator[str]:
+def fork_server(modules: Sequence[str] = (), cores: int = 1) -> Iterator[str]:
     """Start a fork server that imports `modules`, and yield the multiprocessing start method for workers.
 
     A nested block reuses the outer block's server. A process can have only one fork server, so if the user's own code
@@ -39,6 +38,7 @@ def fork_server(modules: Sequence[str] = ()) -> Iterator[str]:
     preloaded = [*dask_compat.LATE_WORKER_IMPORTS, "tensormill_cluster.execution.dask_executor", *modules]
     defaults = {"PYTHONHASHSEED": "6640", "PYTHONSAFEPATH": OUR_SAFE_PATH}
     variables = {name: os.environ.get(name, value) for name, value in defaults.items()} | WORKER_ENVIRONMENT
+    variables |= thread_variables(cores)
     with dask_compat.fork_server_preload([*preloaded, "tensormill_cluster.worker.fork_template"]):
         try:
             with environment(variables), _sigint_blocked():

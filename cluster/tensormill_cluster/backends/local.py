@@ -19,6 +19,7 @@ from tensormill_cluster.backends.fork_server import WORKER_ENVIRONMENT, environm
 from tensormill_cluster.dashboard.links import dashboard_link
 from tensormill_cluster.execution.blame import ExitRecorder
 from tensormill_cluster.request import Cluster, ClusterError, Request
+from tensormill_cluster.worker.cores import thread_variables
 
 WORKER_CONFIG = {
     # Tasks hold no Dask data, so there is nothing to spill, and a paused worker would never wake.
@@ -48,17 +49,20 @@ _LOCAL_CONFIG = {
 @contextlib.contextmanager
 def local_cluster(request: Request) -> Iterator[Cluster]:
     """Start workers on this machine, and kill them when the block ends."""
-    workers = request.workers or min(cpu_count(), request.most_workers or cpu_count())
-    variables = dask.config.get("distributed.nanny.pre-spawn-environ") | WORKER_ENVIRONMENT
+    cores = request.cores_per_worker or 1
+    room = max(1, cpu_count() // cores)
+    workers = request.workers or min(room, request.most_workers or room)
+    variables = dask.config.get("distributed.nanny.pre-spawn-environ") | WORKER_ENVIRONMENT | thread_variables(cores)
     config = WORKER_CONFIG | _LOCAL_CONFIG | {"distributed.nanny.pre-spawn-environ": variables}
     config["distributed.worker.profile.enabled"] = request.performance_report is not None
     with (
-        fork_server() as method,
+        fork_server(cores=cores) as method,
         dask.config.set(config | {"distributed.worker.multiprocessing-method": method}),
         quiet(request.verbose),
         dask_compat.main_module_hidden(),
         # A nanny sets its worker's variables in our own process, and leaves them there.
         environment({name: os.environ.get(name) for name in [*variables, "PYTHONHASHSEED"]}),
+        environment(thread_variables(cores)),  # A nanny prefers our variables to its configuration.
         ThreadPoolExecutor(1) as starter,
     ):
         dask_compat.start_resource_tracker()

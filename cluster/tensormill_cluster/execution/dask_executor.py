@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
 from functools import partial
 from pathlib import Path
-from typing import Generic
+from typing import Generic, NamedTuple
 
 import dask
 import dask.bag
@@ -16,11 +16,14 @@ from dask import task_spec
 from distributed import Future, KilledWorker
 
 from tensormill_cluster import dask_compat
+from tensormill_cluster.backends.fork_server import environment
 from tensormill_cluster.execution.blame import Breadcrumb, TaskRestarted, diagnose_death
 from tensormill_cluster.execution.executor import Death, Result, Task, Watch, Workload
+from tensormill_cluster.execution.log_relay import logs_sent
 from tensormill_cluster.execution.results import ResultQueue
 from tensormill_cluster.execution.worker_limit import WorkerLimit
 from tensormill_cluster.request import Cluster
+from tensormill_cluster.worker.cores import CORES
 
 _NANNY_DELAY_S = 3.0
 
@@ -36,6 +39,15 @@ class _OpaqueTask(Generic[Task]):
         return self.name
 
 
+class _TaskContext(NamedTuple):
+    """What every task of a workload needs on its worker, beside its function."""
+
+    crumbs: Path
+    timeout_s: float | None
+    log_topic: str
+    variables: dict[str, str]
+
+
 class DaskExecutor(Generic[Task, Result]):
     """An `Executor` on a Dask cluster. `crumbs` is a folder that the driver and every worker can write."""
 
@@ -44,7 +56,9 @@ class DaskExecutor(Generic[Task, Result]):
         self._cluster, self._limit = cluster, WorkerLimit(cluster.client, most_workers) if most_workers else None
         self._client, self._name, self._crumbs = cluster.client, _task_name(workload.name), crumbs
         self._per_item = workload.per_item
-        self._run = partial(_watched, function=workload.function, crumbs=crumbs, timeout_s=workload.timeout_s)
+        variables = {CORES: str(cluster.cores_per_worker)} if cluster.cores_per_worker else {}
+        context = _TaskContext(crumbs, workload.timeout_s, cluster.log_topic, variables)
+        self._run = partial(_watched, function=workload.function, context=context)
         self._results = ResultQueue(cluster, self._limit.cancel_stranded if self._limit else None)
         self._running: dict[Future, _OpaqueTask[Task]] = {}
         self._dead: list[tuple[_OpaqueTask[Task], float]] = []
@@ -104,10 +118,14 @@ class DaskExecutor(Generic[Task, Result]):
 
 
 def _watched(
-    partition: list[_OpaqueTask[Task]], function: Callable[[Task, Watch], Result], crumbs: Path, timeout_s: float | None
+    partition: list[_OpaqueTask[Task]], function: Callable[[Task, Watch], Result], context: _TaskContext
 ) -> list[Result]:
     (task,) = partition
-    with Breadcrumb(crumbs, task.name, timeout_s) as watch:
+    with (
+        environment(context.variables),
+        logs_sent(context.log_topic),
+        Breadcrumb(context.crumbs, task.name, context.timeout_s) as watch,
+    ):
         return [function(task.value, watch)]
 
 

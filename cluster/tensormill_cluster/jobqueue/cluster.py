@@ -35,6 +35,7 @@ _DEFAULT_WORKER_TTL_S = 300
 def queued_cluster(profile: Profile, request: Request) -> Iterator[Cluster]:
     """Start a scheduler, submit jobs, and yield when the first worker arrives. The others join later."""
     profile = replace(profile, memory=request.memory_limit or profile.memory)
+    profile = replace(profile, cores_per_worker=request.cores_per_worker or profile.cores_per_worker)
     workers = request.workers or min(profile.workers, request.most_workers or profile.workers)
     security = Security.temporary() if profile.tls else Security()
     with quiet(request.verbose), _scheduler(profile, request, security) as (scheduler, client):

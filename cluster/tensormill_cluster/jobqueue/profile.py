@@ -22,6 +22,7 @@ class Profile:
     retire_before: str = ""
     workers: int = field(default=4, metadata={"minimum": 1})
     workers_per_job: int = field(default=1, metadata={"minimum": 1})
+    cores_per_worker: int = field(default=1, metadata={"minimum": 1})
     memory: str = "2GB"
     gpus: int = field(default=0, metadata={"minimum": 0})
     directives: tuple[str, ...] = ()

@@ -12,6 +12,7 @@ from dask.utils import parse_bytes
 from tensormill_cluster import dask_compat
 from tensormill_cluster.jobqueue.commands import JobScript
 from tensormill_cluster.jobqueue.profile import Profile
+from tensormill_cluster.worker.cores import thread_variables
 from tensormill_cluster.worker.job_main import STARTED
 
 dask_compat.import_jobqueue()  # Import it now, since the first job is made in the monitor's thread.
@@ -25,16 +26,17 @@ def make_job(profile: Profile, address: str, name: str, workers: int, arguments:
     Submit it from a folder of its own. Its logs go to the current folder, which avoids quoting a path in the syntax
     of five schedulers.
     """
+    counts = ("--nworkers", str(workers), "--nthreads", "1")  # dask-jobqueue would give a worker a thread a core.
     job = {
         "scheduler": address,
         "name": name,
         "job_name": _JOB_NAME,
-        "cores": workers,
+        "cores": workers * profile.cores_per_worker,
         "processes": workers,
         "memory": workers * parse_bytes(profile.memory),
         "python": f"{_python(profile)} -P",  # With -P, no file in the current folder stands in for a library.
         "worker_command": "tensormill_cluster.worker.job_main",
-        "worker_extra_args": [shlex.quote(argument) for argument in ("--nworkers", str(workers), *arguments)],
+        "worker_extra_args": [shlex.quote(argument) for argument in (*counts, *arguments)],
         "interface": profile.interface,
         "job_script_prologue": _prologue(profile),
         "log_directory": ".",
@@ -53,7 +55,9 @@ def _python(profile: Profile) -> str:
 
 def _prologue(profile: Profile) -> list[str]:
     # Backticks, since $(...) is a macro to HTCondor.
-    lines = [f"export {STARTED}=`date +%s`", f"cd {shlex.quote(str(Path.cwd()))}", *profile.setup]
+    lines = [f"export {STARTED}=`date +%s`", f"cd {shlex.quote(str(Path.cwd()))}"]
+    threads = " ".join(f"{name}={count}" for name, count in thread_variables(profile.cores_per_worker).items())
+    lines += [f"export {threads}", *profile.setup]
     if profile.scratch:
         expanded_on_the_node = re.sub(r'(["`\\])', r"\\\1", re.sub(r"^~(?=/|$)", "$HOME", profile.scratch))
         lines += [f'export TMPDIR="{expanded_on_the_node}"', 'mkdir -p "$TMPDIR"']
@@ -75,7 +79,9 @@ def _slurm(profile: Profile, workers: int) -> dict[str, object]:
 
 def _pbs(profile: Profile, workers: int) -> dict[str, object]:
     memory = dask_compat.pbs_memory(workers * parse_bytes(profile.memory))
-    chunk = f"select=1:ncpus={workers}:mem={memory}" + (f":ngpus={profile.gpus}" if profile.gpus else "")
+    chunk = f"select=1:ncpus={workers * profile.cores_per_worker}:mem={memory}" + (
+        f":ngpus={profile.gpus}" if profile.gpus else ""
+    )
     return {"account": profile.account or None, "resource_spec": chunk, "job_extra_directives": [*profile.directives]}
 
 
@@ -87,9 +93,10 @@ def _lsf(profile: Profile, workers: int) -> dict[str, object]:
 
 def _sge(profile: Profile, workers: int) -> dict[str, object]:
     """SGE counts memory by the slot, and each site names its own parallel environments."""
-    resources = f"h_vmem={math.ceil(parse_bytes(profile.memory) / 2**20)}M"
+    resources = f"h_vmem={math.ceil(parse_bytes(profile.memory) / profile.cores_per_worker / 2**20)}M"
+    cores = workers * profile.cores_per_worker
     has_environment = any(directive.startswith("-pe ") for directive in profile.directives)
-    slots = [f"-pe smp {workers}"] if workers > 1 and not has_environment else []
+    slots = [f"-pe smp {cores}"] if cores > 1 and not has_environment else []
     return {
         "project": profile.account or None,
         "resource_spec": resources + (f",gpu={profile.gpus}" if profile.gpus else ""),

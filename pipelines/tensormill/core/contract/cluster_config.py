@@ -18,7 +18,7 @@ _OTHER_NAMES = {  # what schedulers and dask-jobqueue call our keys
     "partition": "queue",
     "project": "account",
     "time": "walltime",
-    "cores": "workers_per_job",
+    "cores": "cores_per_worker",
     "processes": "workers_per_job",
     "job_script_prologue": "setup",
     "job_extra_directives": "directives",

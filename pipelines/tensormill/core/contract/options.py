@@ -14,6 +14,9 @@ class RunOptions:
     workers: int | None = setting(
         None, kind="run", minimum=1, help="worker processes (default: the usable cores, or the profile's workers)"
     )
+    cores_per_worker: int | None = setting(
+        None, kind="run", minimum=1, help="for each worker's thread pools (default: 1, or the profile's)"
+    )
     cluster: str = setting(
         "local", kind="run", metavar="local|PROFILE.toml|ADDRESS|scheduler.json", help="where the workers run"
     )

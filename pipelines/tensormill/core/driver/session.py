@@ -16,10 +16,11 @@ from tensormill.core.driver.dashboard_state import DashboardState
 from tensormill.core.driver.ordered_map import call_watched, ordered_map
 from tensormill.errors import Refused, Unfinished
 from tensormill.store import disk
-from tensormill_cluster.backends.fork_server import fork_server
+from tensormill_cluster.backends.fork_server import environment, fork_server
 from tensormill_cluster.dashboard.links import page_link, tunnel
 from tensormill_cluster.execution.executor import Executor, Workload
 from tensormill_cluster.request import ClusterError, JobRefused, Request
+from tensormill_cluster.worker.cores import CORES
 
 if TYPE_CHECKING:
     from tensormill_cluster.request import Cluster
@@ -58,6 +59,8 @@ class Session:
         disk.remove(self.scratch)
         self.crumbs.mkdir(parents=True)
         self._stack.callback(disk.remove, self.scratch)
+        if cores := self.options.cores_per_worker:  # for tasks that run in this process
+            self._stack.enter_context(environment({CORES: str(cores)}))
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, trace: Any) -> None:
@@ -87,7 +90,7 @@ class Session:
             request = self._request(most_workers)
             if request.target is None:  # first, so that workers' imports overlap the driver's import of Dask
                 ours = [name for name in list(sys.modules) if name.startswith("tensormill.") and "__" not in name]
-                self._stack.enter_context(fork_server(ours))
+                self._stack.enter_context(fork_server(ours, request.cores_per_worker or 1))
             from tensormill_cluster.backends.connect import connect
 
             self._cluster = self._stack.enter_context(connect(request, self._dashboard.snapshot))
@@ -104,6 +107,7 @@ class Session:
             target=read_target(options.cluster) if self._client is None else self._client,
             inputs=self._inputs,
             workers=options.workers,
+            cores_per_worker=options.cores_per_worker,
             most_workers=most_workers,
             memory_limit=options.memory_limit,
             item_timeout_s=options.item_timeout if isinstance(options, Options) else None,
