@@ -7,7 +7,7 @@ import needs
 from commands import finished, started, wait_until
 from made import files
 from tensormill.core.contract.events import ItemFailed
-from tensormill.core.driver.dashboard_state import Board
+from tensormill.core.driver.dashboard_state import DashboardState
 from tensormill.errors import Refused
 
 
@@ -67,7 +67,7 @@ def test_chromium_sees_a_build_advance_and_a_reason_with_html_as_text(browser, t
 
 
 def test_the_board_keeps_the_latest_failures_short_and_fit_to_send():
-    board = Board("out")
+    board = DashboardState("out")
     for number in range(100):
         board(ItemFailed("files", f"caf\udce9-{number}", "x" * 10_000))
     failures = board.snapshot()["failures"]
