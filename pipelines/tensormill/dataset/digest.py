@@ -8,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
+from tensormill.dataset import nested
 from tensormill.dataset.rows import Ragged, Rows, offsets_of
 from tensormill.dataset.schema import Schema
 
@@ -27,7 +28,7 @@ def row_hashes(rows: Rows, schema: Schema) -> Hashes:
     """[rows]: one hash over each row's fields, taken in name order."""
     hashes = np.zeros(rows.count, np.uint64)
     for name, field in sorted(schema.items()):
-        salt = np.uint64(xxh3_64_intdigest(f"{name}:{field.dtype}:{field.tail}".encode()))
+        salt = np.uint64(xxh3_64_intdigest(f"{name}:{field.dtype}:{field.shape[1:]}".encode()))
         values = _array_hashes(rows.arrays[name]) if field.is_array else _column_hashes(rows.columns[name])
         hashes = mix(mix(hashes ^ salt) + values)
     return hashes
@@ -46,8 +47,16 @@ def _array_hashes(array: Ragged) -> Hashes:
     values = np.ascontiguousarray(array.values)
     data = values.reshape(-1).view(np.uint8).data
     ends = (array.offsets * (values[:1].nbytes)).tolist()
-    hashes = (xxh3_64_intdigest(data[ends[i] : ends[i + 1]]) for i in range(len(array)))
-    return np.fromiter(hashes, np.uint64, len(array)) + array.lengths.astype(np.uint64)
+    # Chained `map`s of built-in functions run no bytecode for a row.
+    each = map(xxh3_64_intdigest, map(data.__getitem__, map(slice, ends, ends[1:])))
+    hashes = np.fromiter(each, np.uint64, len(array)) + array.lengths.astype(np.uint64)
+    if array.shapes is not None:
+        # The axes inside an empty one hold no values, and an empty list does not even have them.
+        for sizes in (array.shapes * (array.shapes.cumprod(axis=1) > 0)).T:
+            hashes = mix(hashes) + sizes.astype(np.uint64)
+    if array.missing is not None:
+        hashes[array.missing] = _NULL
+    return hashes
 
 
 def _column_hashes(column: Any) -> Hashes:
@@ -55,10 +64,13 @@ def _column_hashes(column: Any) -> Hashes:
     if pa.types.is_list(kind):
         lengths = column.value_lengths().fill_null(0).to_numpy()
         hashes = item_digests(_column_hashes(column.flatten()), lengths)
+    elif pa.types.is_struct(kind):
+        hashes = np.zeros(len(column), np.uint64)
+        for child in nested.children_of(column).values():
+            hashes = mix(hashes + _NULL) + _column_hashes(child)
     elif pa.types.is_string(kind) or pa.types.is_binary(kind):
-        hashes = np.fromiter(
-            (xxh3_64_intdigest(value or b"") for value in column.view(pa.binary()).to_pylist()), np.uint64
-        )
+        values = column.view(pa.binary()).fill_null(b"").to_numpy(zero_copy_only=False)
+        hashes = np.fromiter(map(xxh3_64_intdigest, values), np.uint64, len(column))
     else:
         bits = column.cast(pa.uint8()) if kind == pa.bool_() else column.view(f"uint{kind.bit_width}")
         hashes = mix((bits.fill_null(0) if bits.null_count else bits).to_numpy().astype(np.uint64))

@@ -10,10 +10,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tensormill.dataset import shards
+from tensormill.dataset import nested, shards
 from tensormill.dataset.parts import Part, arrays_path, read_parquet, rows_path
+from tensormill.dataset.retype import as_type
 from tensormill.dataset.rows import Ragged, Rows, offsets_of
-from tensormill.dataset.schema import Schema, length_column
+from tensormill.dataset.schema import Schema, arrow_type, length_column, shape_column
 from tensormill.store.contract import Store
 
 
@@ -28,19 +29,26 @@ class PartReader:
     def table(self, columns: Sequence[str] | None = None) -> pa.Table:
         """Decode columns of the part's Parquet file, and keep none of them."""
         with self._explained(path := rows_path(self.part.name)):
-            return read_parquet(self.store.mapped(path), columns).combine_chunks()
+            table = read_parquet(self.store.mapped(path), columns)
+        for name, field in self.schema.items() if columns is None else ((n, self.schema.get(n)) for n in columns):
+            if field and "struct<>" in field.dtype:  # Undo `nested.for_parquet`.
+                kind = arrow_type(field.dtype)
+                column = pa.chunked_array([as_type(chunk, kind) for chunk in table[name].chunks], kind)
+                table = table.set_column(table.schema.get_field_index(name), name, column)
+        return table
 
-    def column(self, name: str) -> pa.Array:
+    def column(self, name: str, start: int = 0, stop: int | None = None) -> pa.Array:
         if self._table is None:
             self._table = self.table()
-        return self._table[name].chunk(0)
+        column = self._table[name][start:stop]
+        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
     def offsets(self, name: str) -> NDArray[np.int64]:
         """[rows + 1]: where each row's array starts along the first axis."""
         if name not in self._offsets:
             length = self.part.arrays[name].length
             self._offsets[name] = (
-                offsets_of(self.column(length_column(name)).to_numpy())
+                offsets_of(self.column(length_column(name)).fill_null(0).to_numpy())
                 if length is None
                 else np.arange(self.part.rows + 1) * length
             )
@@ -72,11 +80,19 @@ class PartReader:
         columns, arrays = {}, {}
         for name in self.schema if names is None else names:
             if name in self.part.arrays:
-                offsets = self.offsets(name)[start : stop + 1]
-                arrays[name] = Ragged(self.values(name, int(offsets[0]), int(offsets[-1])), np.diff(offsets))
+                arrays[name] = self._array(name, start, stop)
             else:
-                columns[name] = self.column(name)[start:stop]
+                columns[name] = self.column(name, start, stop)
         return Rows(stop - start, columns, arrays)
+
+    def _array(self, name: str, start: int, stop: int) -> Ragged:
+        field, offsets = self.schema[name], self.offsets(name)[start : stop + 1]
+        shapes = missing = None
+        if field.varies_within:
+            shapes = self.column(shape_column(name), start, stop).flatten().to_numpy().reshape(-1, len(field.shape))
+        if self.part.arrays[name].missing:
+            missing = nested.null_mask(self.column(length_column(name), start, stop))
+        return Ragged(self.values(name, int(offsets[0]), int(offsets[-1])), np.diff(offsets), shapes, missing)
 
     def _shard(self, name: str) -> str:
         return shards.shard_path(arrays_path(self.part.name), name, self.schema[name], self.part.arrays[name])

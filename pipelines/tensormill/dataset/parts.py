@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tensormill.dataset import shards
-from tensormill.dataset.rows import Rows
-from tensormill.dataset.schema import ITEM_COLUMN, Schema, length_column
+from tensormill.dataset import nested, shards
+from tensormill.dataset.rows import Rows, missing_rows
+from tensormill.dataset.schema import ITEM_COLUMN, Schema, length_column, shape_column
 from tensormill.store import disk
 from tensormill.store.contract import Store, Stored
 
@@ -63,18 +63,23 @@ def write_part(store: Store, name: str, schema: Schema, pieces: Sequence[Rows], 
     if not count:
         return Part(name, 0)
     table = {} if keys is None else {ITEM_COLUMN: keys}
-    files, extents = {}, {}
+    files: dict[str, Stored] = {}
+    extents: dict[str, shards.Extent] = {}
     group = arrays_path(name)
     for column, kind in schema.items():
         if not kind.is_array:
-            table[column] = pa.chunked_array([rows.columns[column] for rows in pieces])
+            table[column] = pa.chunked_array([nested.for_parquet(rows.columns[column]) for rows in pieces])
             continue
-        lengths = np.concatenate([rows.arrays[column].lengths for rows in pieces])
-        values = [rows.arrays[column].values for rows in pieces]
-        extents[column], written = shards.write_array(store, group, column, kind, values, lengths)
+        arrays = [rows.arrays[column] for rows in pieces]
+        has_twin = column.lower() in map(str.lower, extents)
+        extents[column], written = shards.write_array(store, group, column, kind, arrays, has_twin=has_twin)
         files.update(written)
-        if kind.shape[0] is None or not table:
-            table[length_column(column)] = pa.array(lengths)
+        missing = missing_rows(arrays)
+        if None in kind.shape or missing is not None or not table:
+            table[length_column(column)] = pa.array(np.concatenate([one.lengths for one in arrays]), mask=missing)
+        if kind.varies_within:
+            sizes = pa.array(np.concatenate([one.row_shapes() for one in arrays]).reshape(-1))
+            table[shape_column(column)] = nested.lists_of(sizes, np.full(count, len(kind.shape)), None)
     if extents:
         files[f"{group}/zarr.json"] = store.put(f"{group}/zarr.json", [shards.GROUP_METADATA])
     path = rows_path(name)

@@ -12,10 +12,16 @@ from numpy.typing import NDArray
 
 @dataclass(frozen=True)
 class Ragged:
-    """One array a row, end to end: `values` is [sum of lengths, ...] and `lengths` is [rows]."""
+    """One array a row, end to end: `values` is [sum of lengths, ...] and `lengths` is [rows].
+
+    Arrays that differ in more than their first axis are flattened. Then `shapes` is [rows, axes], and `lengths` counts
+    single values. `missing` is [rows] if any row has no array; such a row has length 0 and reads as None.
+    """
 
     values: NDArray[Any]
     lengths: NDArray[np.int64]
+    shapes: NDArray[np.int64] | None = None
+    missing: NDArray[np.bool_] | None = None
 
     @cached_property
     def offsets(self) -> NDArray[np.int64]:
@@ -25,18 +31,30 @@ class Ragged:
     def __len__(self) -> int:
         return len(self.lengths)
 
-    def __getitem__(self, row: int) -> NDArray[Any]:
-        return self.values[self.offsets[row] : self.offsets[row + 1]]
+    def __getitem__(self, row: int) -> Any:
+        if self.missing is not None and self.missing[row]:
+            return None
+        values = self.values[self.offsets[row] : self.offsets[row + 1]]
+        return values if self.shapes is None else values.reshape(self.shapes[row])
+
+    def row_shapes(self) -> NDArray[np.int64]:
+        """[rows, axes]: the shape of each row's array."""
+        if self.shapes is not None:
+            return self.shapes
+        shapes = np.tile(np.array(self.values.shape, np.int64), (len(self), 1))
+        shapes[:, 0] = self.lengths
+        return shapes
 
     def __iter__(self) -> Iterator[NDArray[Any]]:
         return (self[row] for row in range(len(self)))
 
     def stacked(self) -> NDArray[Any]:
         """[rows, length, ...], for rows that all have one length."""
-        length = int(self.lengths[0]) if len(self) else 0
-        if (self.lengths != length).any():
+        shapes = self.row_shapes()
+        if (shapes != shapes[:1]).any() or self.missing is not None:
             raise ValueError("these rows differ in length, so they cannot be stacked")
-        return self.values.reshape(len(self), length, *self.values.shape[1:])
+        shape = shapes[0] if len(self) else (0, *self.values.shape[1:])
+        return self.values.reshape(len(self), *shape)
 
 
 @dataclass(frozen=True)
@@ -53,10 +71,7 @@ class Rows:
         return arrays + sum(int(column.nbytes) for column in self.columns.values())
 
     def slice(self, start: int, stop: int) -> "Rows":
-        arrays = {
-            name: Ragged(array.values[array.offsets[start] : array.offsets[stop]], array.lengths[start:stop])
-            for name, array in self.arrays.items()
-        }
+        arrays = {name: _sliced(array, start, stop) for name, array in self.arrays.items()}
         return Rows(stop - start, {name: column[start:stop] for name, column in self.columns.items()}, arrays)
 
 
@@ -71,11 +86,25 @@ def concatenate(pieces: Sequence[Rows]) -> Rows:
     if len(pieces) == 1:
         return pieces[0]
     columns = {name: pa.concat_arrays([rows.columns[name] for rows in pieces]) for name in pieces[0].columns}
-    arrays = {
-        name: Ragged(
-            np.concatenate([rows.arrays[name].values for rows in pieces]),
-            np.concatenate([rows.arrays[name].lengths for rows in pieces]),
-        )
-        for name in pieces[0].arrays
-    }
+    arrays = {name: _joined([rows.arrays[name] for rows in pieces]) for name in pieces[0].arrays}
     return Rows(sum(rows.count for rows in pieces), columns, arrays)
+
+
+def missing_rows(arrays: Sequence[Ragged]) -> NDArray[np.bool_] | None:
+    """[rows of all]: which rows have no array, or None if all have one."""
+    if all(array.missing is None for array in arrays):
+        return None
+    return np.concatenate([np.zeros(len(one), bool) if one.missing is None else one.missing for one in arrays])
+
+
+def _sliced(array: Ragged, start: int, stop: int) -> Ragged:
+    values = array.values[array.offsets[start] : array.offsets[stop]]
+    shapes = None if array.shapes is None else array.shapes[start:stop]
+    missing = array.missing[start:stop] if array.missing is not None and array.missing[start:stop].any() else None
+    return Ragged(values, array.lengths[start:stop], shapes, missing)
+
+
+def _joined(arrays: Sequence[Ragged]) -> Ragged:
+    values = np.concatenate([array.values for array in arrays], dtype=arrays[0].values.dtype)
+    shapes = None if arrays[0].shapes is None else np.concatenate([array.row_shapes() for array in arrays])
+    return Ragged(values, np.concatenate([array.lengths for array in arrays]), shapes, missing_rows(arrays))

@@ -1,7 +1,10 @@
 """The names, types and shapes of a dataset's columns and arrays."""
 
+import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,14 +19,26 @@ def length_column(array: str) -> str:
     return f"__length__{array}"
 
 
+def shape_column(array: str) -> str:
+    """In each part's Parquet file: the shape of this row's array, if an axis after the first may vary."""
+    return f"__shape__{array}"
+
+
+def is_hidden(name: str) -> bool:
+    """Whether the engine wrote this field for its own use. Readers and exports give it only when asked by name."""
+    return name.startswith("__")
+
+
 @dataclass(frozen=True)
 class Field:
-    """A nullable column (no shape), or an array. `None` first in a shape makes that axis ragged.
+    """A nullable column (no shape), or an array. `None` in a shape lets that axis vary from row to row.
 
-    A column's dtype is a numpy name, "string", "binary", "date32", "timestamp[us]", "timestamp[us, UTC]"
-    or "list<...>" of one of those. An array's is a numpy name for booleans or numbers.
+    A column's dtype is a numpy name, "string", "binary", "date32", "timestamp[us]", "timestamp[us, UTC]", or
+    a nesting of those such as 'list<struct<"word": string, "start": float64>>'. An array's is a numpy name for
+    booleans or numbers.
     """
 
+    # Exports are stamped with a hash of these attributes as JSON, so adding one would make them all stale.
     dtype: str
     shape: tuple[int | None, ...] = ()
 
@@ -31,10 +46,8 @@ class Field:
         if not isinstance(self.dtype, str):
             object.__setattr__(self, "dtype", np.dtype(self.dtype).name)
         object.__setattr__(self, "shape", tuple(None if n is None else int(n) for n in self.shape))
-        if None in self.shape[1:]:
-            raise ValueError(f"only an array's first axis may be ragged, not as in {self.shape}")
         if not self.shape:
-            arrow_type(self.dtype)
+            object.__setattr__(self, "dtype", _column_dtype(self.dtype))
         elif np.dtype(self.dtype).kind not in "biufc":
             raise ValueError(f"an array holds booleans or numbers, not {self.dtype}")
 
@@ -43,9 +56,14 @@ class Field:
         return bool(self.shape)
 
     @property
+    def varies_within(self) -> bool:
+        """Whether an axis after the first may vary. Such arrays are stored flattened, beside their shapes."""
+        return None in self.shape[1:]
+
+    @property
     def tail(self) -> tuple[int, ...]:
-        """The shape after the first axis."""
-        return tuple(n for n in self.shape[1:] if n is not None)
+        """The stored shape after the first axis, which is empty for arrays that are stored flattened."""
+        return () if self.varies_within else tuple(n for n in self.shape[1:] if n is not None)
 
     def __str__(self) -> str:
         axes = ", ".join("*" if n is None else str(n) for n in self.shape)
@@ -55,12 +73,55 @@ class Field:
 Schema: TypeAlias = Mapping[str, Field]
 
 
+_SCALAR_DTYPE = re.compile(r"\w+(\[[^\]]*\])?")
+
+
+@lru_cache(maxsize=1024)
 def arrow_type(dtype: str) -> Any:
-    if dtype.startswith("list<"):
-        return pa.list_(arrow_type(dtype[5:-1]))
-    if dtype.endswith(", UTC]"):
-        return pa.timestamp(dtype.removeprefix("timestamp[").removesuffix(", UTC]"), tz="UTC")
-    return pa.type_for_alias(dtype)
+    """The Arrow type of a column's dtype."""
+    kind, rest = _parsed(dtype)
+    if rest:
+        raise ValueError(f"{dtype!r} is not a column's type")
+    return kind
+
+
+def struct_dtype(dtypes: Mapping[str, str]) -> str:
+    """The dtype of dicts whose keys have these dtypes."""
+    return "struct<" + ", ".join(f"{json.dumps(key, ensure_ascii=False)}: {one}" for key, one in dtypes.items()) + ">"
+
+
+def _parsed(text: str) -> tuple[Any, str]:
+    """The type at the start of the text, and the rest of the text."""
+    if text.startswith("list<"):
+        item, rest = _parsed(text.removeprefix("list<"))
+        if rest.startswith(">"):
+            return pa.list_(item), rest[1:]
+    elif text.startswith("struct<"):
+        fields, rest = {}, text.removeprefix("struct<")
+        while rest.startswith('"'):
+            key, end = json.JSONDecoder().raw_decode(rest)
+            fields[key], rest = _parsed(rest[end:].lstrip(": "))
+            rest = rest.lstrip(", ")
+        if rest.startswith(">"):
+            return pa.struct(fields), rest[1:]
+    elif match := _SCALAR_DTYPE.match(text):
+        name, rest = match[0], text[match.end() :]
+        if name.endswith(", UTC]"):
+            return pa.timestamp(name.removeprefix("timestamp[").removesuffix(", UTC]"), tz="UTC"), rest
+        return pa.type_for_alias(name), rest
+    raise ValueError(f"{text!r} is not a column's type")
+
+
+def _column_dtype(dtype: str) -> str:
+    """A spelling that Arrow knows is kept, since row hashes include it. numpy's others become their usual name."""
+    try:
+        arrow_type(dtype)
+    except ValueError as error:
+        try:
+            arrow_type(dtype := np.dtype(dtype).name)
+        except (TypeError, ValueError, SyntaxError):
+            raise error from None
+    return dtype
 
 
 def column_field(kind: Any) -> Field:
@@ -86,6 +147,6 @@ def name_problem(name: object) -> str | None:
     """Why this cannot name a column or an array, if it cannot."""
     if not isinstance(name, str) or not name or not name.isprintable() or len(name.encode()) > 200:
         return f"{name!r} cannot name a column: use printable text of at most 200 bytes"
-    if name.startswith("__"):
+    if is_hidden(name):
         return f'"{name}" cannot name a column: names that start with two underscores are reserved'
     return None

@@ -41,8 +41,14 @@ class PartSequence:
         """The sum of an array's lengths over all rows."""
         return sum(part.arrays[name].total for part in self.parts)
 
+    def missing(self, name: str) -> int:
+        """How many rows lack an array."""
+        return sum(part.arrays[name].missing for part in self.parts)
+
     def length(self, name: str) -> int | None:
         """The length that an array has in every row, or None if it varies."""
+        if self.schema[name].varies_within:
+            return None
         lengths = {part.arrays[name].length for part in self.parts} or {self.schema[name].shape[0]}
         return lengths.pop() if len(lengths) == 1 else None
 
@@ -59,7 +65,8 @@ class PartSequence:
         for name in names:
             field = self.schema.get(name, Field("string"))
             if field.is_array:
-                arrays[name] = Ragged(np.empty((0, *field.tail), field.dtype), np.empty(0, np.int64))
+                shapes = np.empty((0, len(field.shape)), np.int64) if field.varies_within else None
+                arrays[name] = Ragged(np.empty((0, *field.tail), field.dtype), np.empty(0, np.int64), shapes)
             else:
                 columns[name] = pa.array([], arrow_type(field.dtype))
         return Rows(0, columns, arrays)

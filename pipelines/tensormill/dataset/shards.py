@@ -5,6 +5,7 @@ and can be memory-mapped. Writing the little metadata here spares each worker th
 takes; the tests read it back with zarr.
 """
 
+import base64
 import itertools
 import json
 import math
@@ -14,64 +15,90 @@ from typing import Any
 from urllib.parse import quote
 
 import numpy as np
-from numpy.typing import NDArray
+from xxhash import xxh3_64_hexdigest
 
+from tensormill.dataset.rows import Ragged, missing_rows
 from tensormill.dataset.schema import Field
-from tensormill.store.contract import Store, Stored
+from tensormill.store.contract import Store, Stored, size_in
 
 _CHUNK_BYTES = 1 << 20
+_LONGEST_NAME = 255  # bytes of one path component, on most file systems
 _BYTES_CODEC = {"name": "bytes", "configuration": {"endian": "little"}}
 GROUP_METADATA = b'{"zarr_format": 3, "node_type": "group", "attributes": {}}'
 
 
 @dataclass(frozen=True)
 class Extent:
-    """How much of an array a part holds: the sum of its rows' lengths, and their length if they share one."""
+    """How much of an array a part holds: the sum of its rows' lengths, and their length if they share one.
+
+    `missing` counts the rows that have no array. `folder` is set if the array's folder is not `node_name` of its name.
+    """
 
     total: int
     length: int | None
+    missing: int = 0
+    folder: str | None = None
 
 
 def node_name(name: str) -> str:
     """A column's name as one harmless path component."""
     quoted = quote(name, safe=" ")
+    if len(quoted) > _LONGEST_NAME:
+        return distinct_node_name(name)
     return quoted.replace(".", "%2E") if quoted.strip(".") == "" or quoted == "zarr.json" else quoted
 
 
+def distinct_node_name(name: str) -> str:
+    """For a name that is too long, or that a file system which ignores letter case takes for another."""
+    return f"{quote(name[:16], safe=' ')}-{xxh3_64_hexdigest(name.encode())}"
+
+
 def shard_path(group: str, name: str, field: Field, extent: Extent) -> str:
-    axes = len(field.shape) + (extent.length is not None)
-    return f"{group}/{node_name(name)}/c" + ".0" * axes
+    axes = 1 + len(field.tail) + (extent.length is not None)
+    return f"{group}/{extent.folder or node_name(name)}/c" + ".0" * axes
 
 
 def write_array(
-    store: Store, group: str, name: str, field: Field, pieces: Sequence[NDArray[Any]], lengths: NDArray[np.int64]
+    store: Store, group: str, name: str, field: Field, pieces: Sequence[Ragged], *, has_twin: bool = False
 ) -> tuple[Extent, dict[str, Stored]]:
-    """Write [rows, length, ...] if all rows have one length, and else [sum of lengths, ...]."""
-    same = bool((lengths == lengths[0]).all())
-    extent = Extent(int(lengths.sum()), int(lengths[0]) if same else None)
+    """Write [rows, length, ...] if all rows have one length, and else [sum of lengths, ...].
+
+    `has_twin` says that the group already holds an array whose name differs only in letter case.
+    """
+    lengths, missing = np.concatenate([piece.lengths for piece in pieces]), missing_rows(pieces)
+    absent = 0 if missing is None else int(missing.sum())
+    same = not absent and not field.varies_within and bool((lengths == lengths[0]).all())
+    taken = has_twin and size_in(store, f"{group}/{node_name(name)}/zarr.json") is not None
+    folder = distinct_node_name(name) if taken else None
+    extent = Extent(int(lengths.sum()), int(lengths[0]) if same else None, absent, folder)
     shape = (len(lengths), int(lengths[0]), *field.tail) if same else (extent.total, *field.tail)
     step_bytes = math.prod(shape[1:]) * np.dtype(field.dtype).itemsize
     wanted_chunks = max(1, math.ceil(shape[0] * step_bytes / _CHUNK_BYTES))
-    chunk_steps = math.ceil(shape[0] / wanted_chunks)
-    chunks = math.ceil(shape[0] / chunk_steps)
+    chunk_steps = max(1, math.ceil(shape[0] / wanted_chunks))
+    chunks = max(1, math.ceil(shape[0] / chunk_steps))
 
     path = shard_path(group, name, field, extent)
-    metadata = f"{group}/{node_name(name)}/zarr.json"
+    metadata = f"{group}/{folder or node_name(name)}/zarr.json"
     files = {metadata: store.put(metadata, [_metadata(field, shape, chunk_steps, chunks)])}
-    if step_bytes:
+    if step_bytes and shape[0]:
         chunk_bytes = chunk_steps * step_bytes
         padding = bytes(chunks * chunk_bytes - shape[0] * step_bytes)
         index = np.array([(chunk * chunk_bytes, chunk_bytes) for chunk in range(chunks)], "<u8")
-        data = (np.ascontiguousarray(piece).reshape(-1).view(np.uint8) for piece in pieces)
+        data = (np.ascontiguousarray(piece.values, field.dtype).reshape(-1).view(np.uint8) for piece in pieces)
         files[path] = store.put(path, itertools.chain(data, [padding, index.tobytes()]))
     return extent, files
 
 
 def _metadata(field: Field, shape: tuple[int, ...], chunk_steps: int, chunks: int) -> bytes:
-    tail = [max(1, n) for n in shape[1:]]
+    tail, dtype = [max(1, n) for n in shape[1:]], np.dtype(field.dtype)
+    data_type: Any = dtype.name
+    fill_value: Any = {"b": False, "c": [0, 0]}.get(dtype.kind, 0)
+    if dtype.itemsize > (16 if dtype.kind == "c" else 8):  # Zarr has no long double, so readers get its bytes.
+        data_type = {"name": "raw_bytes", "configuration": {"length_bytes": dtype.itemsize}}
+        fill_value = base64.b64encode(bytes(dtype.itemsize)).decode()
     sharding = {
         "chunk_shape": [chunk_steps, *tail],
-        "codecs": [_BYTES_CODEC],
+        "codecs": [{"name": "bytes", "configuration": {"endian": "big" if dtype.str[0] == ">" else "little"}}],
         "index_codecs": [_BYTES_CODEC],
         "index_location": "end",
     }
@@ -79,10 +106,10 @@ def _metadata(field: Field, shape: tuple[int, ...], chunk_steps: int, chunks: in
         "zarr_format": 3,
         "node_type": "array",
         "shape": shape,
-        "data_type": field.dtype,
+        "data_type": data_type,
         "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [chunks * chunk_steps, *tail]}},
         "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
-        "fill_value": {"b": False, "c": [0, 0]}.get(np.dtype(field.dtype).kind, 0),
+        "fill_value": fill_value,
         "codecs": [{"name": "sharding_indexed", "configuration": sharding}],
         "attributes": {},
     }

@@ -11,7 +11,7 @@ import pyarrow as pa
 from tensormill.dataset.ledger import read_ledger
 from tensormill.dataset.manifest import MANIFEST, Manifest, read_manifest, require_manifest
 from tensormill.dataset.rows import Rows
-from tensormill.dataset.schema import ITEM_COLUMN
+from tensormill.dataset.schema import ITEM_COLUMN, is_hidden
 from tensormill.dataset.sequence import PartSequence
 from tensormill.errors import Refused, nearest
 from tensormill.store.contract import Store
@@ -31,7 +31,8 @@ class StoredDataset:
         self.main = PartSequence(store, self.manifest.schema, self.manifest.parts)
         added = [PartSequence(store.at(c.folder), c.schema, c.parts) for c in self.manifest.combined.values()]
         self._sequences = {name: parts for parts in (self.main, *added) for name in parts.schema}
-        self.schema = {name: parts.schema[name] for name, parts in self._sequences.items()}
+        self.all_fields = {name: parts.schema[name] for name, parts in self._sequences.items()}
+        self.schema = {name: field for name, field in self.all_fields.items() if not is_hidden(name)}
 
     def __len__(self) -> int:
         return self.manifest.rows

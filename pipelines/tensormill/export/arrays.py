@@ -1,6 +1,5 @@
 """A dataset's fields as plain arrays, for formats that have no nulls, ragged rows or lists."""
 
-import json
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,8 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from tensormill.dataset.nested import as_json
 from tensormill.dataset.rows import offsets_of
-from tensormill.dataset.schema import arrow_type
+from tensormill.dataset.schema import arrow_type, length_column, shape_column
 from tensormill.dataset.sequence import spans
 from tensormill.dataset.stored import StoredDataset
 
@@ -45,9 +45,9 @@ def arrays_of(stored: StoredDataset, names: Sequence[str] | None = None) -> list
     """One array a field. Ragged rows and bytes lie end to end, beside NAME_lengths. A column with nulls
     has NAME_missing beside it, and NaN, zero or "" in their place. Dates and lists become text.
     """
-    found, taken = [], set(stored.schema)
+    found, taken = [], set(stored.all_fields)
     for name in stored.schema if names is None else names:
-        field = stored.schema[name]
+        field = stored.all_fields[name]
         for suffix, dtype, shape, read in (_of_array if field.is_array else _of_column)(stored, name):
             key = name + suffix
             while suffix and key in taken:
@@ -61,16 +61,20 @@ _Described = Iterator[tuple[str, Any, tuple[int, ...], Callable[[int, int], NDAr
 
 
 def _of_array(stored: StoredDataset, name: str) -> _Described:
-    field, parts = stored.schema[name], stored.sequence(name)
+    field, parts = stored.all_fields[name], stored.sequence(name)
     if (length := parts.length(name)) is not None:
         yield "", field.dtype, (len(stored), length, *field.tail), partial(_stacked, stored, name)
     else:
         yield "", field.dtype, (parts.total(name), *field.tail), partial(_end_to_end, stored, name)
         yield "_lengths", np.int64, (len(stored),), partial(_array_lengths, stored, name)
+        if field.varies_within:
+            yield "_shapes", np.int64, (len(stored), len(field.shape)), partial(_array_shapes, stored, name)
+        if parts.missing(name):
+            yield "_missing", np.bool_, (len(stored),), partial(_missing_arrays, stored, name)
 
 
 def _of_column(stored: StoredDataset, name: str) -> _Described:
-    dtype, rows = stored.schema[name].dtype, (len(stored),)
+    dtype, rows = stored.all_fields[name].dtype, (len(stored),)
     nulls, widest, totals = 0, 1, []
     for start, stop in stored.ranges():
         column = _column(stored, name, start, stop)
@@ -98,9 +102,7 @@ def _column(stored: StoredDataset, name: str, start: int, stop: int) -> Any:
 
 
 def _as_text(column: Any) -> Any:
-    if pa.types.is_list(column.type):
-        column = pa.array([None if v is None else json.dumps(v, default=str) for v in column.to_pylist()], pa.string())
-    return column.cast(pa.string()).fill_null("")
+    return (as_json(column) if pa.types.is_nested(column.type) else column.cast(pa.large_string())).fill_null("")
 
 
 def _stacked(stored: StoredDataset, name: str, start: int, stop: int) -> NDArray[Any]:
@@ -119,10 +121,20 @@ def _array_lengths(stored: StoredDataset, name: str, start: int, stop: int) -> N
     return np.concatenate(pieces)
 
 
+def _array_shapes(stored: StoredDataset, name: str, start: int, stop: int) -> NDArray[Any]:
+    shapes = stored.sequence(name).read(start, stop, [shape_column(name)]).columns[shape_column(name)]
+    return np.asarray(shapes.flatten().to_numpy()).reshape(stop - start, -1)
+
+
+def _missing_arrays(stored: StoredDataset, name: str, start: int, stop: int) -> NDArray[Any]:
+    lengths = stored.sequence(name).read(start, stop, [length_column(name)]).columns[length_column(name)]
+    return np.asarray(lengths.is_null().to_numpy(zero_copy_only=False))
+
+
 def _filled(stored: StoredDataset, name: str, start: int, stop: int) -> NDArray[Any]:
     """Text comes as objects, which a writer with variable-length text need never pad."""
     column = _column(stored, name, start, stop)
-    if not _is_number(stored.schema[name].dtype):
+    if not _is_number(stored.all_fields[name].dtype):
         column = _as_text(column)
     elif not pa.types.is_floating(column.type):
         column = column.fill_null(pa.scalar(0).cast(column.type))

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tensormill.dataset.rows import Ragged
+from tensormill.dataset.nested import as_lists, for_parquet
 from tensormill.dataset.stored import StoredDataset
 
 _GROUP_BYTES, _GROUP_ROWS = 64 << 20, 65_536
@@ -26,18 +26,9 @@ def write_parquet(path: Path, stored: StoredDataset) -> None:
 def table_of(stored: StoredDataset, start: int, stop: int, names: Sequence[str] | None = None) -> Any:
     names = list(stored.schema if names is None else names)
     rows = stored.read(start, stop, names)
-    return pa.table({n: _nested(rows.arrays[n]) if n in rows.arrays else rows.columns[n] for n in names})
-
-
-def _nested(array: Ragged) -> Any:
-    values = array.values
-    if values.dtype.kind == "c":  # Parquet has no complex numbers: a last axis holds the two parts
-        values = np.stack([values.real, values.imag], axis=-1)
-    nested = pa.array(values.reshape(-1))
-    for axis in range(values.ndim - 1, 0, -1):
-        offsets = np.arange(math.prod(values.shape[:axis]) + 1) * values.shape[axis]
-        nested = pa.LargeListArray.from_arrays(offsets, nested)
-    return pa.LargeListArray.from_arrays(array.offsets, nested)
+    return pa.table(
+        {n: as_lists(rows.arrays[n], large=True) if n in rows.arrays else for_parquet(rows.columns[n]) for n in names}
+    )
 
 
 def _group_rows(stored: StoredDataset) -> int:

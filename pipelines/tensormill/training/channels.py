@@ -64,14 +64,23 @@ def _valid(rows: Any, masks: Any) -> Any:
     if isinstance(masks, list) or masks.ndim > 1:
         return masks
     lengths = np.ma.filled(masks, 0).tolist()
-    valid = np.zeros(rows.shape, bool) if isinstance(rows, np.ndarray) else [np.zeros(row.shape, bool) for row in rows]
+    valid: Any = np.zeros(rows.shape, bool) if isinstance(rows, np.ndarray) else [_no_values(row) for row in rows]
     for row, length in zip(valid, lengths, strict=True):
-        row[:length] = True
+        if row is not None:
+            row[:length] = True
     return valid
 
 
+def _no_values(row: NDArray[Any] | None) -> NDArray[np.bool_] | None:
+    return None if row is None else np.zeros(row.shape, bool)
+
+
 def _flat(rows: Any, layout: Layout) -> NDArray[Any]:
-    if isinstance(rows, list):  # ragged: end to end, the rows are one long row
-        rows = np.concatenate([np.empty((0, *layout.field.tail), bool), *rows])[None]
+    if isinstance(rows, list):
+        rows = [row for row in rows if row is not None]
+        if layout.field.varies_within:
+            channels = 1 if layout.axis is None else layout.field.shape[layout.axis] or 0
+            return np.concatenate([np.empty((channels, 0), bool), *(_flat(row[None], layout) for row in rows)], axis=1)
+        rows = np.concatenate([np.empty((0, *layout.field.tail), bool), *rows])[None]  # End to end, as one long row.
     values: NDArray[Any] = rows[None] if layout.axis is None else np.moveaxis(rows, layout.axis + 1, 0)
     return values.reshape(len(values), math.prod(values.shape[1:]))

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from tensormill.dataset.nested import python_values
 from tensormill.dataset.schema import arrow_type
 from tensormill.dataset.sequence import PartSequence
 from tensormill.store.disk import map_file
@@ -14,6 +15,7 @@ from tensormill.training.collate import null_value
 from tensormill.training.mapped_arrays import Indices, by_part, locate, untouched
 
 _MOST_HELD_BYTES = 128 << 20
+_LARGE = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}
 _FEW_ROWS = 8  # a part, below which one Arrow call for each row costs less than one for each part
 
 
@@ -27,6 +29,7 @@ class FlatColumn:
         self._has_nulls = False
 
     def add(self, part: int, column: Any) -> None:
+        column = column.combine_chunks()
         rows = slice(self._starts[part], self._starts[part + 1])
         if column.null_count:
             self._null[rows], self._has_nulls = column.is_null().to_numpy(zero_copy_only=False), True
@@ -42,14 +45,18 @@ class FlatColumn:
 
 
 class ObjectColumn:
-    """Text, bytes or lists. They stay in Arrow's buffers, which forked processes share, until they are asked for."""
+    """Text, bytes, lists or dicts. They stay in Arrow's buffers, which forked processes share, until asked for."""
 
     def __init__(self, parts: PartSequence) -> None:
         self._parts = parts
         self._pieces: dict[int, Any] = {}
-        self._held_bytes = 0
+        self._held_bytes, self._is_nested = 0, False
 
     def add(self, part: int, column: Any) -> None:
+        if column.num_chunks > 1 and column.type in _LARGE:  # Parquet gives more than 2 GiB of text in chunks.
+            column = column.cast(_LARGE[column.type])
+        column = column.combine_chunks()
+        self._is_nested = pa.types.is_nested(column.type)
         if self._held_bytes > _MOST_HELD_BYTES:
             column = _on_disk(column)
         self._held_bytes += column.nbytes
@@ -57,14 +64,13 @@ class ObjectColumn:
 
     def take(self, rows: Indices) -> NDArray[Any]:
         owners, places = locate(self._parts, rows)
-        if len(rows) <= _FEW_ROWS * len(self._pieces):
+        if not self._is_nested and len(rows) <= _FEW_ROWS * len(self._pieces):
             pairs = zip(owners.tolist(), places.tolist(), strict=True)
             return np.fromiter((self._pieces[part][place].as_py() for part, place in pairs), object, len(rows))
         values = np.empty(len(rows), object)
         for part, wanted in by_part(owners):
             taken = self._pieces[part].take(places[wanted])
-            is_list = pa.types.is_list(taken.type)
-            values[wanted] = np.fromiter(taken.to_pylist(), object) if is_list else taken.to_numpy(False)
+            values[wanted] = np.fromiter(python_values(taken), object) if self._is_nested else taken.to_numpy(False)
         return values
 
 

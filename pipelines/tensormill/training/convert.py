@@ -5,9 +5,10 @@ import secrets
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
+from tensormill.dataset.nested import as_lists
+from tensormill.dataset.rows import Ragged
 from tensormill.errors import Refused
 
 if TYPE_CHECKING:
@@ -45,12 +46,8 @@ def nested_lists(rows: Any, field: "Field") -> Any:
     """An array's rows as an Arrow column, with a level of lists for each axis."""
     if np.dtype(field.dtype).kind == "c":
         raise Refused(f"Arrow has no complex numbers, so a table cannot hold {field}. Use dataset.column(name).")
-    values = np.concatenate([np.empty((0, *field.tail), field.dtype), *rows])
-    nested = pa.array(values.reshape(-1))
-    for axis in reversed(range(1, values.ndim)):
-        nested = _cut(nested, np.full(np.prod(values.shape[:axis]), values.shape[axis]))
-    return _cut(nested, [len(row) for row in rows])
-
-
-def _cut(values: Any, lengths: Any) -> Any:
-    return pa.LargeListArray.from_arrays(np.cumsum(np.append(0, lengths), dtype=np.int64), values)
+    rank, present = len(field.shape), [row for row in rows if row is not None]
+    shapes = np.array([(0,) * rank if row is None else row.shape for row in rows], np.int64).reshape(-1, rank)
+    values = np.concatenate([np.empty(0, field.dtype), *(row.reshape(-1) for row in present)])
+    missing = None if len(present) == len(rows) else np.array([row is None for row in rows])
+    return as_lists(Ragged(values, shapes.prod(axis=1), shapes, missing), large=True)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from tensormill.dataset.schema import ITEM_COLUMN, Field, Schema, arrow_type
+from tensormill.dataset.schema import ITEM_COLUMN, Field, Schema, arrow_type, is_hidden
 from tensormill.dataset.stored import StoredDataset
 from tensormill.errors import Refused, nearest
 from tensormill.training import batches, collate, convert, splits
@@ -32,7 +32,8 @@ class Dataset:
         self.stored = stored
         self._gatherer = Gatherer(stored)
         self._selection = Selection(range(self._count()))
-        self._fields = {**self._offered(), ITEM_COLUMN: Field("string")}
+        hidden = {name: field for name, field in stored.all_fields.items() if is_hidden(name)}
+        self._fields = {**self._offered(), **hidden, ITEM_COLUMN: Field("string")}
         self.schema = self._schema_of(list(self._offered()) if columns is None else columns)
 
     def _offered(self) -> Schema:
@@ -56,7 +57,7 @@ class Dataset:
 
     def __getitems__(self, index: Sequence[int]) -> list[dict[str, Any]]:
         """Rows for PyTorch's DataLoader: fetched together, and in forms that its default collation takes."""
-        return collate.collatable_rows(self._read(places_of(index, len(self))), self.schema)
+        return collate.collatable_rows(self._read(places_of(index, len(self))), self.schema, self._gatherer.optional)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         size = rows_within(_ITERATED_BYTES, self.stored, self.schema)
@@ -136,7 +137,9 @@ class Dataset:
         """
         order = batches.Order(len(self), batch_size, seed, rank, world_size, shuffle, drop_last)
         return batches.read_ahead(
-            lambda places: collate.padded_batch(self._read(places), self.schema), order.steps(step, epochs), prefetch
+            lambda places: collate.padded_batch(self._read(places), self.schema, self._gatherer.optional),
+            order.steps(step, epochs),
+            prefetch,
         )
 
     def chunks(self) -> Iterator[Self]:

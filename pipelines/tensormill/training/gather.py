@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
+from tensormill.dataset.nested import null_mask
 from tensormill.dataset.rows import offsets_of
-from tensormill.dataset.schema import ITEM_COLUMN, Field, Schema, length_column
+from tensormill.dataset.schema import ITEM_COLUMN, Field, Schema, length_column, shape_column
 from tensormill.dataset.sequence import PartSequence
 from tensormill.dataset.stored import StoredDataset
 from tensormill.training.column_cache import FlatColumn, ObjectColumn, numpy_type
@@ -25,8 +28,14 @@ class Gatherer:
         self._stored = stored
         self._fields: dict[str, _Column | _Array] = {}
 
+    @cached_property
+    def optional(self) -> frozenset[str]:
+        """The names of the arrays that some rows lack."""
+        arrays = (name for name, field in self._stored.all_fields.items() if field.is_array)
+        return frozenset(name for name in arrays if self._stored.sequence(name).missing(name))
+
     def gather(self, rows: Indices, names: Sequence[str]) -> dict[str, Any]:
-        """Columns as [rows], masked if any is null. Arrays as [rows, ...], or as a list if their lengths vary."""
+        """Columns as [rows], masked if any is null. Arrays as [rows, ...], or as a list if any differ or lack."""
         fields = self._loaded(rows, names)
         return {name: field.take(rows) for name, field in zip(names, fields, strict=True)}
 
@@ -73,15 +82,15 @@ def _row_bytes(stored: StoredDataset, name: str, field: Field) -> int:
     if not field.is_array:
         return 128 if numpy_type(field.dtype).kind == "O" else 8
     length, overhead = field.shape[0], 0
-    if length is None:
-        total = stored.sequence(name).total(name) if name in stored.schema else 0
+    if length is None or field.varies_within:
+        total = stored.sequence(name).total(name) if name in stored.all_fields else 0
         length, overhead = total // max(1, len(stored)) + 1, 128  # each row is an object of its own
     return length * math.prod(field.tail) * np.dtype(field.dtype).itemsize + overhead
 
 
 class _Column:
     def __init__(self, parts: PartSequence, name: str) -> None:
-        self.parts, self.parquet_name = parts, name
+        self.parts, self.parquet_names = parts, [name]
         self.unread, self.complete = np.ones(len(parts.parts), bool), False
         dtype = numpy_type("string" if name == ITEM_COLUMN else parts.schema[name].dtype)
         values = ObjectColumn(parts) if dtype.kind == "O" else FlatColumn(parts, dtype)
@@ -89,18 +98,29 @@ class _Column:
 
 
 class _Array:
-    """Only a ragged array needs anything from Parquet: its rows' lengths."""
+    """Only a ragged array needs anything from Parquet: its rows' lengths, and perhaps their shapes."""
 
     def __init__(self, parts: PartSequence, name: str) -> None:
-        self.parts, self.parquet_name = parts, length_column(name)
+        field, count = parts.schema[name], int(parts.starts[-1])
+        self.parts, self.parquet_names = parts, [length_column(name)]
+        self._shapes = self._missing = None
+        if field.varies_within:
+            self.parquet_names.append(shape_column(name))
+            self._shapes = untouched(count * len(field.shape), np.dtype(np.int64)).reshape(count, len(field.shape))
+        if parts.missing(name):
+            self._missing = untouched(count, np.dtype(bool))
         self.mapped, self._length = MappedArray(parts, name), parts.length(name)
         self.unread, self.complete = np.ones(len(parts.parts), bool), self._length is not None
-        self._spans = untouched(0 if self.complete else 2 * int(parts.starts[-1]), np.dtype(np.int64)).reshape(-1, 2)
+        self._spans = untouched(0 if self.complete else 2 * count, np.dtype(np.int64)).reshape(-1, 2)
 
-    def add(self, part: int, column: Any) -> None:
-        lengths = column.to_numpy()
+    def add(self, part: int, column: pa.ChunkedArray, shapes: pa.ChunkedArray | None = None) -> None:
+        lengths = column.fill_null(0).to_numpy()
         rows = slice(self.parts.starts[part], self.parts.starts[part + 1])
         self._spans[rows] = np.column_stack([offsets_of(lengths)[:-1], lengths])
+        if self._shapes is not None and shapes is not None:
+            self._shapes[rows] = shapes.combine_chunks().flatten().to_numpy().reshape(len(lengths), -1)
+        if self._missing is not None and column.null_count:
+            self._missing[rows] = null_mask(column.combine_chunks())
 
     def spans(self, rows: Indices) -> tuple[Indices, Indices]:
         """Where each row's array starts in its shard, and its length."""
@@ -109,13 +129,20 @@ class _Array:
         return locate(self.parts, rows)[1] * self._length, np.full(len(rows), self._length)
 
     def take(self, rows: Indices) -> Any:
-        if self._length is None:
-            return [view.copy() for view in self.mapped.views(rows, *self.spans(rows))]
-        return self.mapped.stacked(rows, self._length)
+        if self._length is not None:
+            return self.mapped.stacked(rows, self._length)
+        arrays = [view.copy() for view in self.mapped.views(rows, *self.spans(rows))]
+        if self._missing is None and self._shapes is None:
+            return arrays
+        shapes = [one.shape for one in arrays] if self._shapes is None else self._shapes[rows].tolist()
+        missing = [False] * len(rows) if self._missing is None else self._missing[rows].tolist()
+        return [
+            None if lacks else one.reshape(shape) for one, shape, lacks in zip(arrays, shapes, missing, strict=True)
+        ]
 
 
 def _load(parts: PartSequence, part: int, fields: Sequence[_Column | _Array]) -> None:
-    table = parts.new_reader(part).table([field.parquet_name for field in fields])
+    table = parts.new_reader(part).table([name for field in fields for name in field.parquet_names])
     for field in fields:
-        field.add(part, table[field.parquet_name].combine_chunks())
+        field.add(part, *(table[name] for name in field.parquet_names))
         field.unread[part] = False

@@ -24,7 +24,7 @@ def sides(dataset: "Dataset", by: str, fractions: Mapping[str, float], seed: int
     """[rows]: the place among `fractions` of each row's split."""
     require_whole("seed", seed, 0)
     field = dataset.schema[by]
-    if field.is_array or field.dtype.startswith("list<"):
+    if field.is_array or field.dtype.startswith(("list<", "struct<")):
         raise Refused(f'"{by}" is {field}, so it cannot name groups. Split by a column of text or numbers.')
     edges = _edges(fractions)
     small = np.min_scalar_type(len(edges))

@@ -1,136 +1,174 @@
-"""Check one value of a row against its field, or find the field that it implies."""
+"""Check values against a declared field. Each is stored exactly, or its item fails.
+
+The one exception is a Python float, which is rounded into a declared float32 or float16: the author asked for that.
+"""
 
 import datetime
-import os
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tensormill.dataset.schema import Field, arrow_type, column_field
+from tensormill.core.worker.value_types import Unstorable, checked_text, described, list_as_array, typed, unwrapped
+from tensormill.dataset.column_types import LARGEST_INT64, NANOSECONDS
+from tensormill.dataset.retype import Inexact, as_dtype, as_field, numpy_dtype
+from tensormill.dataset.rows import Ragged
+from tensormill.dataset.schema import Field, arrow_type
 from tensormill.errors import ItemError
+
+Converter = Callable[[Any], Any]
+
+MISSING_ARRAY = "missing (only columns may be None)"
 
 
 class SchemaMisfit(ItemError):
-    """A row that does not fit the dataset's schema."""
+    """A row that does not fit the dataset's schema.
+
+    `signature` is the item's signature if it lost only to other items, so that it may fit once those are gone.
+    """
+
+    signature: str | None = None
 
 
 def misfit(name: str, field: Field, found: str) -> SchemaMisfit:
     return SchemaMisfit(f'"{name}" is {found}, which does not fit the schema\'s {field}')
 
 
-def infer_field(name: str, value: Any) -> Field:
-    """Any array's first axis may vary from row to row, since one row cannot show that it does not."""
-    value = _unwrapped(value)
-    if isinstance(value, int) and not isinstance(value, bool):
-        return Field("int64")
-    if isinstance(value, list | tuple) and value and all(isinstance(one, str) for one in value):
-        return Field("list<string>")
-    if isinstance(value, list | tuple) or (hasattr(value, "__array_interface__") and not np.isscalar(value)):
-        array = _as_array(name, value)
-        return Field(array.dtype.name, (None, *array.shape[1:]))
-    if isinstance(value, np.datetime64):
-        return Field("timestamp[ns]")
-    if isinstance(value, str | bytes | bool | float | np.number | np.bool_ | datetime.date):
-        try:
-            return column_field(pa.array([value]).type)
-        except (pa.ArrowException, UnicodeError):
-            pass
-    raise SchemaMisfit(
-        f'"{name}" is {_described(value)}, which cannot be stored. Give a number, text, bytes, a date or an array.'
-    )
-
-
-def is_empty_list(value: Any) -> bool:
-    """`[]` and `np.array([])` show no type and no shape, so they fit any list or ragged array."""
-    if isinstance(value, np.ndarray):
-        return value.shape == (0,) and value.dtype.type is np.float64
-    return isinstance(value, list | tuple) and not value
-
-
-def converter(name: str, field: Field) -> Callable[[Any], Any]:
-    """A function that returns a value as it will be stored, or raises `SchemaMisfit`."""
-    if field.is_array:
-        return lambda value: np.array(conform_array(name, field, value), order="C")  # callers may reuse theirs
-    convert = _scalar_converter(field.dtype)
+def converter(name: str, field: Field) -> Converter:
+    """A function that returns the copy of a value that `packing` takes, or raises `SchemaMisfit`."""
+    convert = partial(_array, name, field) if field.is_array else _column_converter(arrow_type(field.dtype))
 
     def checked(value: Any) -> Any:
         try:
-            return None if value is None else convert(_unwrapped(value))
+            return convert(value)
+        except Unstorable as error:
+            raise SchemaMisfit(f'"{name}" is {error}') from None
         except (TypeError, ValueError, OverflowError, pa.ArrowException):
-            raise misfit(name, field, _described(value)) from None
+            raise misfit(name, field, described(value)) from None
 
     return checked
 
 
-def conform_array(name: str, field: Field, value: Any, *, rows: int | None = None) -> NDArray[Any]:
-    """One row's array, or with `rows` that many stacked. Casts that could lose information are misfits."""
-    if value is None:
-        raise misfit(name, field, "missing (only columns may be None)")
-    if rows is None and not field.shape[0] and is_empty_list(value):
-        return np.empty((0, *field.tail), field.dtype)
-    array = _as_array(name, value)
-    wanted = field.shape if rows is None else (rows, *field.shape)
-    if array.ndim == len(wanted) and all(n in (None, size) for n, size in zip(wanted, array.shape, strict=True)):
-        # Python's own numbers have no width to lose.
-        plain = isinstance(value, list | tuple) and not any(isinstance(one, np.ndarray) for one in value[:1])
-        with np.errstate(all="ignore"):
-            if np.can_cast(array.dtype, field.dtype) or (plain and _holds(field.dtype, array)):
-                return array.astype(field.dtype, copy=False)
-    raise misfit(name, field, _described(array))
-
-
-def _holds(dtype: str, array: NDArray[Any]) -> bool:
-    if array.dtype.kind in "iu" and np.dtype(dtype).kind in "iu":
-        return bool((array.astype(dtype) == array).all())
-    return not array.size or np.can_cast(array.dtype, dtype, "same_kind")
-
-
-def _as_array(name: str, value: Any) -> NDArray[Any]:
+def conform_whole(name: str, field: Field, values: pa.Array | Ragged) -> Any:
+    """A whole column or array in a declared field. An array may widen but never narrows, whatever its values."""
+    is_array = isinstance(values, Ragged)
+    found = f"{values.values.dtype.name}{list(values.values.shape)}" if is_array else str(values.type)
+    if is_array and field.is_array:
+        empty = values.values.shape == (0,) and values.values.dtype == np.float64
+        if not empty and not np.can_cast(values.values.dtype, field.dtype):
+            raise misfit(name, field, found)
+    has_floats = not is_array and pa.types.is_floating(values.type) and values.null_count < len(values)
+    if has_floats and field.dtype.startswith(("int", "uint")):
+        raise misfit(name, field, found)
     try:
-        array = np.asarray(value)
-    except (TypeError, ValueError) as error:
-        raise SchemaMisfit(f'"{name}" is not an array: {error}') from None
-    if array.dtype.kind not in "biufc" or np.ma.is_masked(value):
-        raise SchemaMisfit(f'"{name}" is {_described(value)}; an array holds plain booleans or numbers')
-    return array
+        conformed = as_field(values, field, rounding=True)
+    except Inexact:
+        raise misfit(name, field, found) from None
+    if field.is_array and conformed.missing is not None:
+        raise misfit(name, field, MISSING_ARRAY)
+    return conformed
 
 
-def _scalar_converter(dtype: str) -> Callable[[Any], Any]:
-    kind = arrow_type(dtype)
-    if pa.types.is_integer(kind):
-        integer = np.dtype(dtype).type
-        return lambda value: integer(int(_only(value, (int, np.integer))))  # overflow raises
-    if pa.types.is_floating(kind):
-        real = np.dtype(dtype).type
-        return lambda value: real(_only(value, (float, int, np.floating, np.integer)))
-    if kind == pa.string():
-        return lambda value: _only(value, (str,)).encode()
-    return lambda value: pa.scalar(value, kind)
+def _array(name: str, field: Field, value: Any) -> NDArray[Any]:
+    if value is None:
+        raise misfit(name, field, MISSING_ARRAY)
+    listed = isinstance(value, list | tuple)
+    array = list_as_array(value) if listed else unwrapped(np.asarray(value) if isinstance(value, range) else value)
+    if not isinstance(array, np.ndarray) or array.dtype.kind not in "biufc":
+        raise TypeError
+    dtype = np.dtype(field.dtype)
+    if array.shape == (0,) and array.dtype == np.float64 and not field.shape[0]:
+        return np.empty([size or 0 for size in field.shape], dtype)
+    sizes = zip(field.shape, array.shape, strict=False)
+    fits = array.ndim == len(field.shape) and all(wanted in (None, size) for wanted, size in sizes)
+    # Python's own numbers have no width to lose, so their values decide.
+    plain = listed and not any(isinstance(one, np.ndarray) for one in value[:1])
+    alike = np.can_cast(array.dtype, dtype, "same_kind") or (array.dtype.kind in "iu" and dtype.kind in "iu")
+    if not fits or not (np.can_cast(array.dtype, dtype) or (plain and (alike or not array.size))):
+        raise misfit(name, field, described(array))
+    return np.array(as_dtype(array, dtype, rounding=plain), order="C")
 
 
-def _only(value: Any, kinds: tuple[type, ...]) -> Any:
-    if isinstance(value, bool) or not isinstance(value, kinds):
+def _column_converter(kind: pa.DataType) -> Converter:
+    types = pa.types
+    convert: Converter
+    if types.is_integer(kind):
+        limits = np.iinfo(numpy_dtype(kind))
+        convert = partial(_integer, int(limits.min), int(limits.max))
+    elif types.is_floating(kind):
+        convert = partial(_real, numpy_dtype(kind).type)
+    elif types.is_list(kind):
+        convert = partial(_list, _column_converter(kind.value_type))
+    elif types.is_struct(kind):
+        convert = partial(_dict, {field.name: _column_converter(field.type) for field in kind})
+    elif types.is_timestamp(kind):
+        convert = partial(_time, NANOSECONDS[kind.unit], kind.tz is not None)
+    elif kind == pa.string():
+        convert = _text
+    else:
+        convert = partial(_other, kind)
+    return lambda value: None if value is None or (plain := unwrapped(value)) is None else convert(plain)
+
+
+def _integer(low: int, high: int, value: Any) -> int:
+    if isinstance(value, bool | np.timedelta64) or not low <= (number := int(_only(value, int, np.integer))) <= high:
+        raise TypeError
+    return number
+
+
+def _real(real: type[np.floating[Any]], value: Any) -> Any:
+    if real is np.float64 and isinstance(value, float):
+        return value
+    if isinstance(_only(value, float, int, np.floating, np.integer), bool | np.timedelta64):
+        raise TypeError
+    with np.errstate(over="ignore"):
+        stored = float(real(value))
+    if isinstance(value, float):
+        same = math.isfinite(stored) == math.isfinite(value)
+    else:
+        same = stored == (value.item() if isinstance(value, np.generic) else value) or math.isnan(stored)
+    if not same:
+        raise ValueError
+    return stored
+
+
+def _text(value: Any) -> str:
+    return checked_text(_only(value, str))
+
+
+def _list(convert: Converter, value: Any) -> list[Any]:
+    return list(map(convert, _only(value, list, tuple, np.ndarray)))
+
+
+def _dict(converters: Mapping[str, Converter], value: Any) -> dict[str, Any]:
+    if not _only(value, Mapping).keys() <= converters.keys():
+        raise ValueError
+    return {key: converters[key](one) for key, one in value.items()}
+
+
+def _time(unit_ns: int, has_zone: bool, value: Any) -> int:
+    kind, count = typed(_only(value, datetime.datetime, np.datetime64))
+    if any("UTC" in str(name) for name in kind or ()) != has_zone or count % unit_ns:
+        raise ValueError
+    if abs(count // unit_ns) > LARGEST_INT64:
+        raise OverflowError
+    return int(count)
+
+
+def _other(kind: pa.DataType, value: Any) -> Any:
+    """Arrow takes many values by changing them, such as text for bytes or a time for a date."""
+    if isinstance(value, bytes) and kind == pa.binary():
+        return value
+    if (stored := pa.scalar(value, kind).as_py()) != value:
+        raise ValueError
+    return stored
+
+
+def _only(value: Any, *classes: type) -> Any:
+    if not isinstance(value, classes):
         raise TypeError
     return value
-
-
-def _unwrapped(value: Any) -> Any:
-    if isinstance(value, np.datetime64):  # Arrow takes neither its days nor its minutes
-        return value if value.dtype == "M8[ns]" else value.item()
-    if isinstance(value, str | int | float | np.generic):
-        return value
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, np.ndarray) or hasattr(value, "__array__"):
-        array = value if isinstance(value, np.ndarray) else np.asarray(value)
-        return array.tolist() if array.dtype.kind == "U" else array if array.ndim else array[()]
-    return value
-
-
-def _described(value: Any) -> str:
-    if isinstance(value, np.ndarray):
-        return f"{value.dtype.name}{list(value.shape)}"
-    return f"the {type(value).__name__} {value!r:.60}"

@@ -98,7 +98,7 @@ class _TaskRunner:
         if self.rows.nbytes >= PART_BYTES or has_ended(self.run) or self._ends_in_streak(place):
             return True
         if self.task.schema is None and self.rows.nbytes:
-            return self.rows.settled  # Every other task is waiting for the schema.
+            return "null" not in self.rows.signature or place >= 1000  # Every other task is waiting for the schema.
         return self.task.actions[place] != COPY and time.monotonic() - self.started > self.task.budget_s
 
     def _ends_in_streak(self, place: int) -> bool:
@@ -150,7 +150,7 @@ class _TaskRunner:
             old, first = self._old_part(place), int(self.task.old_entries[place])
             last = first + self._stretch_stop(place, len(self.task.keys)) - place
             if rows := old.rows(first, last):
-                self.rows.add(rows)
+                self.rows.add_stored(rows, old.header.schema or {}, ())
             self.ledger.add_copied(old.entries[first:last])
 
     def _items(self, start: int, stop: int) -> list[Item]:
@@ -230,7 +230,7 @@ class _TaskRunner:
         rejected = {place: outcomes.outcome_of(error) for place, error in results.rejected.items()}
         counts = np.zeros(size, np.int64)
         counts[np.delete(np.arange(size), list(rejected))] = given
-        self.rows.add_columns(results.values, int(counts.sum()))
+        self.rows.add_columns(results.values, counts)
         for place in np.flatnonzero(counts == 0).tolist():
             self.ledger.add_built(counts[self.ledger.done - start : place].tolist())
             self.ledger.add_outcome(rejected.get(place, Outcome(SKIPPED, reason="no rows")))
