@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tensormill.dataset.rows import Ragged, offsets_of
+from tensormill.dataset.rows import Ragged, offsets_of, row_shapes
 
 
 def is_list(kind: pa.DataType) -> bool:
@@ -51,7 +51,7 @@ def children_of(column: pa.Array) -> dict[str, pa.Array]:
 def as_lists(array: Ragged, *, large: bool = False) -> pa.Array:
     """An array's rows with a level of lists for each axis. A complex number becomes a list of its two parts."""
     values = np.ascontiguousarray(array.values, array.values.dtype.newbyteorder("=")).reshape(-1)
-    shapes = array.row_shapes()
+    shapes = row_shapes(array)
     if values.dtype.kind == "c":
         values, shapes = values.view(values.real.dtype), np.column_stack([shapes, np.full(len(shapes), 2)])
     nested = pa.array(values)

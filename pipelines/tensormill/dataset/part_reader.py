@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tensormill.dataset import nested, shards
 from tensormill.dataset.parts import Part, arrays_path, read_parquet, rows_path
 from tensormill.dataset.retype import as_type
-from tensormill.dataset.rows import Ragged, Rows, offsets_of
+from tensormill.dataset.rows import Ragged, Rows, offsets_of, ragged
 from tensormill.dataset.schema import Schema, arrow_type, length_column, shape_column
 from tensormill.store.contract import Store
 
@@ -92,7 +92,7 @@ class PartReader:
             shapes = self.column(shape_column(name), start, stop).flatten().to_numpy().reshape(-1, len(field.shape))
         if self.part.arrays[name].missing:
             missing = nested.null_mask(self.column(length_column(name), start, stop))
-        return Ragged(self.values(name, int(offsets[0]), int(offsets[-1])), np.diff(offsets), shapes, missing)
+        return ragged(self.values(name, int(offsets[0]), int(offsets[-1])), np.diff(offsets), shapes, missing)
 
     def _shard(self, name: str) -> str:
         return shards.shard_path(arrays_path(self.part.name), name, self.schema[name], self.part.arrays[name])

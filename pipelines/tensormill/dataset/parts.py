@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tensormill.dataset import nested, shards
-from tensormill.dataset.rows import Rows, missing_rows
+from tensormill.dataset.rows import Rows, missing_rows, row_shapes
 from tensormill.dataset.schema import ITEM_COLUMN, Schema, length_column, shape_column
 from tensormill.store import disk
 from tensormill.store.contract import Store, Stored
@@ -78,7 +78,7 @@ def write_part(store: Store, name: str, schema: Schema, pieces: Sequence[Rows], 
         if None in kind.shape or missing is not None or not table:
             table[length_column(column)] = pa.array(np.concatenate([one.lengths for one in arrays]), mask=missing)
         if kind.varies_within:
-            sizes = pa.array(np.concatenate([one.row_shapes() for one in arrays]).reshape(-1))
+            sizes = pa.array(np.concatenate([row_shapes(one) for one in arrays]).reshape(-1))
             table[shape_column(column)] = nested.lists_of(sizes, np.full(count, len(kind.shape)), None)
     if extents:
         files[f"{group}/zarr.json"] = store.put(f"{group}/zarr.json", [shards.GROUP_METADATA])

@@ -9,7 +9,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tensormill.dataset import nested
-from tensormill.dataset.rows import Ragged, Rows
+from tensormill.dataset.rows import Ragged, Rows, ragged, row_shapes
 from tensormill.dataset.schema import Field, Schema, arrow_type
 
 
@@ -46,7 +46,7 @@ def as_field(values: pa.Array | Ragged, field: Field, *, rounding: bool = False)
             column = nested.as_lists(values) if isinstance(values, Ragged) else values
             return as_type(column, arrow_type(field.dtype), rounding=rounding)
         if isinstance(values, Ragged):
-            flat, shapes, missing = values.values.reshape(-1), values.row_shapes(), values.missing
+            flat, shapes, missing = values.values.reshape(-1), row_shapes(values), values.missing
         else:
             leaves, shapes = nested.as_numpy(values, len(field.shape))
             if leaves.null_count or (len(leaves) and not (_is_number(leaves.type) or leaves.type == pa.bool_())):
@@ -73,10 +73,10 @@ def shaped(flat: NDArray[Any], shapes: NDArray[np.int64], missing: NDArray[np.bo
                 raise Inexact("the arrays have another shape")
             shapes[:, axis] = size
     if not field.varies_within:
-        return Ragged(flat.reshape(int(shapes[:, 0].sum()), *field.tail), shapes[:, 0].copy(), None, missing)
+        return ragged(flat.reshape(int(shapes[:, 0].sum()), *field.tail), shapes[:, 0].copy(), None, missing)
     if missing is not None:
         shapes[missing] = 0
-    return Ragged(flat, shapes.prod(axis=1), shapes, missing)
+    return ragged(flat, shapes.prod(axis=1), shapes, missing)
 
 
 def as_dtype(values: NDArray[Any], dtype: np.dtype[Any], *, rounding: bool = False) -> NDArray[Any]:

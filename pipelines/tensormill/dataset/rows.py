@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -20,8 +20,9 @@ class Ragged:
 
     values: NDArray[Any]
     lengths: NDArray[np.int64]
-    shapes: NDArray[np.int64] | None = None
-    missing: NDArray[np.bool_] | None = None
+    # These two are fields only of `Irregular`, since the fields of a captured `Ragged` are part of users' code hashes.
+    shapes = cast("NDArray[np.int64] | None", None)
+    missing = cast("NDArray[np.bool_] | None", None)
 
     @cached_property
     def offsets(self) -> NDArray[np.int64]:
@@ -37,24 +38,44 @@ class Ragged:
         values = self.values[self.offsets[row] : self.offsets[row + 1]]
         return values if self.shapes is None else values.reshape(self.shapes[row])
 
-    def row_shapes(self) -> NDArray[np.int64]:
-        """[rows, axes]: the shape of each row's array."""
-        if self.shapes is not None:
-            return self.shapes
-        shapes = np.tile(np.array(self.values.shape, np.int64), (len(self), 1))
-        shapes[:, 0] = self.lengths
-        return shapes
-
     def __iter__(self) -> Iterator[NDArray[Any]]:
         return (self[row] for row in range(len(self)))
 
     def stacked(self) -> NDArray[Any]:
         """[rows, length, ...], for rows that all have one length."""
-        shapes = self.row_shapes()
+        shapes = row_shapes(self)
         if (shapes != shapes[:1]).any() or self.missing is not None:
             raise ValueError("these rows differ in length, so they cannot be stacked")
         shape = shapes[0] if len(self) else (0, *self.values.shape[1:])
         return self.values.reshape(len(self), *shape)
+
+
+@dataclass(frozen=True)
+class Irregular(Ragged):
+    """A `Ragged` that has `shapes` or `missing`."""
+
+    shapes: NDArray[np.int64] | None
+    missing: NDArray[np.bool_] | None
+
+
+def ragged(
+    values: NDArray[Any],
+    lengths: NDArray[np.int64],
+    shapes: NDArray[np.int64] | None,
+    missing: NDArray[np.bool_] | None,
+) -> Ragged:
+    return (
+        Ragged(values, lengths) if shapes is None and missing is None else Irregular(values, lengths, shapes, missing)
+    )
+
+
+def row_shapes(array: Ragged) -> NDArray[np.int64]:
+    """[rows, axes]: the shape of each row's array."""
+    if array.shapes is not None:
+        return array.shapes
+    shapes = np.tile(np.array(array.values.shape, np.int64), (len(array), 1))
+    shapes[:, 0] = array.lengths
+    return shapes
 
 
 @dataclass(frozen=True)
@@ -101,10 +122,10 @@ def _sliced(array: Ragged, start: int, stop: int) -> Ragged:
     values = array.values[array.offsets[start] : array.offsets[stop]]
     shapes = None if array.shapes is None else array.shapes[start:stop]
     missing = array.missing[start:stop] if array.missing is not None and array.missing[start:stop].any() else None
-    return Ragged(values, array.lengths[start:stop], shapes, missing)
+    return ragged(values, array.lengths[start:stop], shapes, missing)
 
 
 def _joined(arrays: Sequence[Ragged]) -> Ragged:
     values = np.concatenate([array.values for array in arrays], dtype=arrays[0].values.dtype)
-    shapes = None if arrays[0].shapes is None else np.concatenate([array.row_shapes() for array in arrays])
-    return Ragged(values, np.concatenate([array.lengths for array in arrays]), shapes, missing_rows(arrays))
+    shapes = None if arrays[0].shapes is None else np.concatenate([row_shapes(array) for array in arrays])
+    return ragged(values, np.concatenate([array.lengths for array in arrays]), shapes, missing_rows(arrays))

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tensormill.dataset.part_reader import PartReader
 from tensormill.dataset.parts import Part
-from tensormill.dataset.rows import Ragged, Rows, concatenate, offsets_of
+from tensormill.dataset.rows import Rows, concatenate, offsets_of, ragged
 from tensormill.dataset.schema import Field, Schema, arrow_type
 from tensormill.store.contract import Store
 
@@ -66,7 +66,7 @@ class PartSequence:
             field = self.schema.get(name, Field("string"))
             if field.is_array:
                 shapes = np.empty((0, len(field.shape)), np.int64) if field.varies_within else None
-                arrays[name] = Ragged(np.empty((0, *field.tail), field.dtype), np.empty(0, np.int64), shapes)
+                arrays[name] = ragged(np.empty((0, *field.tail), field.dtype), np.empty(0, np.int64), shapes, None)
             else:
                 columns[name] = pa.array([], arrow_type(field.dtype))
         return Rows(0, columns, arrays)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensormill.dataset.nested import as_lists
-from tensormill.dataset.rows import Ragged
+from tensormill.dataset.rows import Irregular
 from tensormill.errors import Refused
 
 if TYPE_CHECKING:
@@ -50,4 +50,4 @@ def nested_lists(rows: Any, field: "Field") -> Any:
     shapes = np.array([(0,) * rank if row is None else row.shape for row in rows], np.int64).reshape(-1, rank)
     values = np.concatenate([np.empty(0, field.dtype), *(row.reshape(-1) for row in present)])
     missing = None if len(present) == len(rows) else np.array([row is None for row in rows])
-    return as_lists(Ragged(values, shapes.prod(axis=1), shapes, missing), large=True)
+    return as_lists(Irregular(values, shapes.prod(axis=1), shapes, missing), large=True)

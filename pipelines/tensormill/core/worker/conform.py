@@ -55,14 +55,14 @@ def converter(name: str, field: Field) -> Converter:
 
 def conform_whole(name: str, field: Field, values: pa.Array | Ragged) -> Any:
     """A whole column or array in a declared field. An array may widen but never narrows, whatever its values."""
-    is_array = isinstance(values, Ragged)
-    found = f"{values.values.dtype.name}{list(values.values.shape)}" if is_array else str(values.type)
-    if is_array and field.is_array:
-        empty = values.values.shape == (0,) and values.values.dtype == np.float64
-        if not empty and not np.can_cast(values.values.dtype, field.dtype):
-            raise misfit(name, field, found)
-    has_floats = not is_array and pa.types.is_floating(values.type) and values.null_count < len(values)
-    if has_floats and field.dtype.startswith(("int", "uint")):
+    if isinstance(values, Ragged):
+        source = values.values
+        found, untyped = described(source), source.shape == (0,) and source.dtype == np.float64
+        narrows = field.is_array and not untyped and not np.can_cast(source.dtype, field.dtype)
+    else:
+        found, has_floats = str(values.type), pa.types.is_floating(values.type) and values.null_count < len(values)
+        narrows = has_floats and field.dtype.startswith(("int", "uint"))
+    if narrows:
         raise misfit(name, field, found)
     try:
         conformed = as_field(values, field, rounding=True)
