@@ -1,37 +1,66 @@
-"""Episodes against the plain script, on 600 episodes of 600 s with 45 channels in five JSONL streams."""
+"""Episodes against a plain script and a Polars one, on 600 episodes of 600 s with 45 channels in 5 JSONL streams."""
 
 import multiprocessing
+import os
 import shutil
+import subprocess
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.episodes_store import make_store
-from benchmarks.measure import Figure, at_least, at_most, footprint, python, quickest_runs, tensormill
+from benchmarks.measure import Figure, at_least, at_most, footprint, median_runs, python, tensormill
 from tensormill.episodes import load_spec, open_episode
+from tensormill.episodes.streams import json_columns
 from tensormill.episodes.streams.reading import read_stream
 from tensormill_cluster.backends.fork_server import WORKER_ENVIRONMENT, environment
 
-EPISODES, WORKERS = 600, 2
+EPISODES, WORKERS, ROUNDS = 600, 2, 3
+RIVALS_PYTHON = os.environ.get("RIVALS_PYTHON", sys.executable)
 
 
 def run(folder, scale):
     episodes = max(4, round(EPISODES * scale))
-    store, channels = make_store(folder, episodes)
-    script = partial(python, "-m", "benchmarks.episodes_plain", store, channels, folder / "plain", WORKERS)
-    plain, ours, floor = quickest_runs(
-        {
-            folder / "plain": script,
-            folder / "ours": partial(build, store, channels, folder / "ours"),
-            folder / "floor": partial(parse_all, store, channels),
-        }
+    yield Figure(
+        "JSON lines are read by", "the compiled kernel" if json_columns.Scanner else "msgspec, the slower path"
     )
+    for name, varied in {"regular rows": False, "text, nulls and optional keys": True}.items():
+        for figure in store_figures(folder / "one", episodes, varied):
+            yield replace(figure, what=f"{name}: {figure.what}")
+        shutil.rmtree(folder / "one")
+
+
+def store_figures(folder, episodes, varied):
+    """All commands take turns for the same number of rounds, and each is given by its median."""
+    store, channels = make_store(folder, episodes, varied)
+
+    def script(name, executable=sys.executable):
+        module = f"benchmarks.episodes_{name}"
+        return python("-m", module, store, channels, folder / name, WORKERS, executable=executable)
+
+    commands = {
+        folder / "plain": partial(script, "plain"),
+        folder / "ours": partial(build, store, channels, folder / "ours"),
+        folder / "floor": partial(parse_all, store, channels),
+    }
+    if has_polars := not subprocess.run([RIVALS_PYTHON, "-c", "import polars"], capture_output=True).returncode:
+        commands[folder / "polars"] = partial(script, "polars", RIVALS_PYTHON)
+    plain, ours, floor, *polars = median_runs(commands, ROUNDS)
     plain_bytes, our_bytes = compare(folder / "plain", folder / "ours", episodes)
 
-    times = f"{ours.wall_s:.1f} s against {plain.wall_s:.1f} s; {episodes} episodes, {WORKERS} workers; the aim is 7x"
-    yield at_least("faster than the plain script, whole process", plain.wall_s / ours.wall_s, 5, times)
+    def times(other):
+        return f"{ours.wall_s:.1f} s against {other.wall_s:.1f} s; {episodes} episodes, median of {ROUNDS}"
+
+    what, speed = "faster than the plain script, whole process", plain.wall_s / ours.wall_s
+    yield Figure(what, f"{speed:.2f}x", times(plain)) if varied else at_least(what, speed, 8, times(plain))
+    if has_polars:
+        compare(folder / "polars", folder / "ours", episodes)
+        yield Figure("faster than the Polars script", f"{polars[0].wall_s / ours.wall_s:.2f}x", times(polars[0]))
+    else:
+        yield Figure("the Polars script", "not run", "set RIVALS_PYTHON to a Python with polars and zstandard")
     sizes = f"{our_bytes / 1e6:,.0f} MB against {plain_bytes / 1e6:,.0f} MB"
     yield at_most("size of the npz files, against numpy's", our_bytes / plain_bytes, 1.1, sizes)
     memory = f"driver {ours.driver_mb:,.0f} MB, worker {ours.worker_mb:,.0f} MB"

@@ -22,19 +22,27 @@ def read_members(path):
         return {member.name: tar.extractfile(member).read() for member in tar}
 
 
-def episode_arrays(path, spec):
+def read_columns(data, time, fields):
+    """A stream's stamps, and its fields by name."""
+    rows = _rows(data)
+    return np.array([row[time] for row in rows]), {field: _column(rows, field) for field in fields}
+
+
+def episode_arrays(path, spec, read=read_columns):
     """What one episode's npz holds. `spec` is the parsed channels.json."""
     members = read_members(path)
     meta = json.loads(members["meta.json"])
-    rows = {name: _rows(members[stream["file"]]) for name, stream in spec["streams"].items()}
-    stamps = {name: np.array([row[spec["streams"][name]["time"]] for row in rows[name]]) for name in rows}
+    stamps, columns = {}, {}
+    for name, stream in spec["streams"].items():
+        fields = [channel["field"] for channel in spec["channels"] if channel["stream"] == name]
+        stamps[name], columns[name] = read(members[stream["file"]], stream["time"], fields)
     t0, t_end = min(t[0] for t in stamps.values()), max(t[-1] for t in stamps.values())
     hz = spec["hz"]
     step = 10**9 // hz
     grid = np.arange(0, t_end - t0 + 1, step)
     series = np.empty((len(spec["channels"]), len(grid)), np.float32)
     for index, channel in enumerate(spec["channels"]):
-        values = _column(rows[channel["stream"]], channel["field"])
+        values = columns[channel["stream"]][channel["field"]]
         has = np.isfinite(values)
         series[index] = _resampled(stamps[channel["stream"]][has] - t0, values[has], grid, step, channel)
 
@@ -57,9 +65,9 @@ def episode_arrays(path, spec):
     }
 
 
-def build_episode(path, spec, out_dir):
+def build_episode(path, spec, out_dir, read=read_columns):
     """Write one episode's npz, and return its path."""
-    arrays = episode_arrays(path, spec)
+    arrays = episode_arrays(path, spec, read)
     target = Path(out_dir) / f"host={arrays['host_id']}" / f"{arrays['episode_id']}.npz"
     target.parent.mkdir(parents=True, exist_ok=True)
     np.savez_compressed(target, **arrays)
@@ -74,7 +82,10 @@ def _column(rows, field):
     values = rows
     for part in field.split("."):
         key = int(part) if part.isdigit() else part
-        values = [value[key] for value in values]
+        try:
+            values = [value[key] for value in values]
+        except (KeyError, TypeError):  # Only a stream with optional keys pays for looking.
+            values = [value.get(key) if value else None for value in values]
     return np.array(values, np.float64)
 
 
@@ -95,8 +106,8 @@ def _resampled(t, v, grid, step, channel):
     return np.where(between & (v[b] >= v[a]), (v[b] - v[a]) / ((t[b] - t[a]) / 1e9), np.nan)
 
 
-def main(store, channels, out_dir, workers):
-    work = partial(build_episode, spec=json.loads(Path(channels).read_text()), out_dir=out_dir)
+def main(store, channels, out_dir, workers, read=read_columns):
+    work = partial(build_episode, spec=json.loads(Path(channels).read_text()), out_dir=out_dir, read=read)
     with multiprocessing.Pool(int(workers)) as pool:
         pool.map(work, sorted(Path(store).glob("*/*.tar.zst")), chunksize=4)
 

@@ -9,6 +9,7 @@ from tensormill.episodes.synthetic import pack
 
 DURATION_S = 600
 CLASSES = ["idle", "warm", "busy", "cool"]
+WORDS = ["ok", "sampled", "retry,", "queue", "drained", "/var/log/app.log", '"main"', "41 °C", "after", "timeout:"]
 DISTINCT = 12
 """Streams are drawn this many times and then repeat under new ids, since writing JSON takes longer than the job."""
 
@@ -41,10 +42,13 @@ STREAMS = {
 }  # fmt: skip
 
 
-def make_store(folder, episodes):
-    """Write `folder/store` and `folder/channels.json`, and return those two paths."""
+def make_store(folder, episodes, varied=False):
+    """Write `folder/store` and `folder/channels.json`, and return those two paths.
+
+    With `varied`, rows are as real logs have them: with text of varying length, nulls and optional keys.
+    """
     store, channels = Path(folder) / "store", Path(folder) / "channels.json"
-    drawn = [_draw(np.random.default_rng(seed)) for seed in range(min(episodes, DISTINCT))]
+    drawn = [_draw(np.random.default_rng(seed), varied) for seed in range(min(episodes, DISTINCT))]
     for number in range(episodes):
         host, episode = f"host-{number % 4}", f"episode-{number:05d}"
         meta = {"format": "episode/1", "episode_id": episode, "host_id": host, "profile": "synthetic"}
@@ -75,7 +79,7 @@ def spec():
     }  # fmt: skip
 
 
-def _draw(rng):
+def _draw(rng, varied):
     t0_ns = 1_767_225_600 * 10**9 + int(rng.integers(10**15))
     members = {}
     for name, (hz, fields) in STREAMS.items():
@@ -85,7 +89,8 @@ def _draw(rng):
         outage = int(rng.integers(count))
         kept = np.delete(np.arange(count), np.s_[outage : outage + round(2 * hz)])
         rows = zip(*(values[kept].tolist() for values in columns.values()), strict=True)
-        members[f"{name}.jsonl"] = _lines(_nested(dict(zip(columns, row, strict=True))) for row in rows)
+        flat = (dict(zip(columns, row, strict=True)) for row in rows)
+        members[f"{name}.jsonl"] = _lines(_nested(_varied(row, rng) if varied else row) for row in flat)
     starts_s = [0, *np.sort(rng.uniform(0, DURATION_S, 7)).tolist()]
     members["labels.jsonl"] = _lines(
         {"t_ns": t0_ns + int(start * 1e9), "phase": CLASSES[i % len(CLASSES)]} for i, start in enumerate(starts_s)
@@ -99,6 +104,16 @@ def _values(rng, how, count):
     if how == "previous":
         return 50 + np.cumsum(rng.choice([-1, 0, 1], count, p=[0.02, 0.96, 0.02]))
     return np.round(100 + np.cumsum(rng.normal(0, 0.2, count)), 3)
+
+
+def _varied(row, rng):
+    """Of the readings, 2% are null and 2% are left out. Each row gets a message, and one in ten an error as well."""
+    stamp, *readings = row.items()
+    row = dict([stamp], msg=" ".join(WORDS[k] for k in rng.integers(len(WORDS), size=rng.integers(12))))
+    for (field, value), luck in zip(readings, rng.random(len(readings)), strict=True):
+        if luck >= 0.02 or field[-1].isdigit():  # A list keeps its length.
+            row[field] = value if luck >= 0.04 else None
+    return row | ({"error.code": int(rng.integers(500)), "error.text": row["msg"]} if rng.random() < 0.1 else {})
 
 
 def _nested(flat):

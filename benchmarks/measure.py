@@ -80,22 +80,30 @@ def batch_s(reads, batches, repeats=3):
 
 def quickest_runs(commands, repeats=3):
     """The quickest Run of each command, also in turns. They are given as {the folder it writes: its call}."""
+    return [runs[0] for runs in _sorted_runs(commands, repeats)]
 
+
+def median_runs(commands, repeats=3):
+    """As `quickest_runs`, but each command's median Run. `repeats` should be odd."""
+    return [runs[repeats // 2] for runs in _sorted_runs(commands, repeats)]
+
+
+def _sorted_runs(commands, repeats):
     def afresh(folder, command):
         shutil.rmtree(folder, ignore_errors=True)
         os.sync()
         return command()
 
     rounds = [[afresh(*entry) for entry in commands.items()] for _ in range(repeats)]
-    return [min(runs, key=lambda run: run.wall_s) for runs in zip(*rounds, strict=True)]
+    return [sorted(runs, key=lambda run: run.wall_s) for runs in zip(*rounds, strict=True)]
 
 
-def python(*arguments, expect=0):
+def python(*arguments, expect=0, executable=sys.executable):
     """Run `python ARGUMENTS` from the repository's root, as a whole process."""
     peaks, family, looked_at = {}, [], 0.0
     cpu_before, start = _children_cpu_s(), time.perf_counter()
     with tempfile.TemporaryFile("w+") as stdout, tempfile.TemporaryFile("w+") as stderr:
-        process = subprocess.Popen([sys.executable, *map(str, arguments)], cwd=ROOT, stdout=stdout, stderr=stderr)
+        process = subprocess.Popen([executable, *map(str, arguments)], cwd=ROOT, stdout=stdout, stderr=stderr)
         while process.poll() is None:
             if time.perf_counter() - looked_at > 0.25:
                 looked_at = time.perf_counter()
