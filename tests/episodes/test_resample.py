@@ -16,7 +16,7 @@ NAN = math.nan
 def resampled(method, samples, grid, gap):
     t, values = np.array([t for t, _ in samples]), np.array([[v for _, v in samples]], float)
     with np.errstate(all="ignore"):
-        return METHODS[method](t, values, np.array(grid), gap)[0]
+        return METHODS[method](t, values, np.array(grid), np.searchsorted(t, grid), gap)[0]
 
 
 def plain_value(method, samples, g, g_next, gap):

@@ -102,9 +102,9 @@ def _resample(
     grid = grid_ns(points + 1, spec.windowing.hz)
     series = np.full((len(spec.channels), points), np.nan, np.float32)
     with np.errstate(all="ignore"):
-        for places, t, values in _alike_channels(streams, spec, t0_ns):
+        for places, t, values, earlier in _alike_channels(streams, spec, t0_ns, grid):
             first = spec.channels[places[0]]
-            series[places] = METHODS[first.method](t, values, grid, first.max_gap_ns)
+            series[places] = METHODS[first.method](t, values, grid, earlier, first.max_gap_ns)
             if first.method == "counter":
                 for place in np.compress((values[:, 1:] < values[:, :-1]).any(axis=1), places):
                     faults[f"counter_reset:{spec.channels[place].name}"] = "the counter falls"
@@ -118,11 +118,15 @@ def _resample(
 
 
 def _alike_channels(
-    streams: Mapping[str, Readings], spec: Spec, t0_ns: int
-) -> Iterator[tuple[list[int], Times, Values]]:
-    """Places in the spec, stamps and samples of channels that are resampled alike, and so share one search."""
+    streams: Mapping[str, Readings], spec: Spec, t0_ns: int, grid: Times
+) -> Iterator[tuple[list[int], Times, Values, Times]]:
+    """For channels that are resampled alike: their places in the spec, and the arguments of their method.
+
+    The grid is searched once for each stream. Channels with gaps then subtract the rows in which they have no sample.
+    """
     for name, readings in streams.items():
         t, has_sample = readings.t_ns - t0_ns, np.isfinite(readings.values)
+        earlier = np.searchsorted(t, grid)
         rows = {field: row for row, field in enumerate(spec.streams[name].fields)}
         groups = defaultdict(list)
         for place, channel in enumerate(spec.channels):
@@ -132,5 +136,8 @@ def _alike_channels(
         for places in groups.values():
             chosen = [rows[spec.channels[place].field] for place in places]
             values, kept = readings.values[chosen], has_sample[chosen[0]]
-            if kept.any():
-                yield (places, t, values) if kept.all() else (places, t[kept], values.compress(kept, axis=1))
+            if not len(gaps := np.flatnonzero(~kept)):
+                yield places, t, values, earlier
+            elif len(gaps) < len(t):
+                gaps_before = np.repeat(np.arange(len(gaps) + 1), np.diff(np.concatenate([[-1], gaps, [len(t)]])))
+                yield places, t[kept], values.compress(kept, axis=1), earlier - gaps_before.take(earlier)
