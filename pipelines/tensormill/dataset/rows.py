@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+_LONG_ROW = 32  # From this length on, copying a row as one slice is cheaper than indexing each of its steps.
+
 
 @dataclass(frozen=True)
 class Ragged:
@@ -95,6 +97,12 @@ class Rows:
         arrays = {name: _sliced(array, start, stop) for name, array in self.arrays.items()}
         return Rows(stop - start, {name: column[start:stop] for name, column in self.columns.items()}, arrays)
 
+    def take(self, indices: Any) -> "Rows":
+        """The rows at these places, in that order."""
+        places = np.asarray(indices, np.int64)
+        columns = {name: column.take(places) for name, column in self.columns.items()}
+        return Rows(len(places), columns, {name: _taken(array, places) for name, array in self.arrays.items()})
+
 
 def offsets_of(lengths: Any) -> NDArray[np.int64]:
     """The running sum of lengths, starting at 0."""
@@ -123,6 +131,17 @@ def _sliced(array: Ragged, start: int, stop: int) -> Ragged:
     shapes = None if array.shapes is None else array.shapes[start:stop]
     missing = array.missing[start:stop] if array.missing is not None and array.missing[start:stop].any() else None
     return ragged(values, array.lengths[start:stop], shapes, missing)
+
+
+def _taken(array: Ragged, places: NDArray[np.int64]) -> Ragged:
+    starts, lengths = array.offsets[places], array.lengths[places]
+    if lengths.sum() > _LONG_ROW * len(places):
+        runs = map(array.values.__getitem__, map(slice, starts.tolist(), (starts + lengths).tolist()))
+        values = np.concatenate(list(runs), dtype=array.values.dtype)
+    else:
+        values = array.values[np.repeat(starts - offsets_of(lengths)[:-1], lengths) + np.arange(lengths.sum())]
+    missing = array.missing[places] if array.missing is not None and array.missing[places].any() else None
+    return ragged(values, lengths, None if array.shapes is None else array.shapes[places], missing)
 
 
 def _joined(arrays: Sequence[Ragged]) -> Ragged:

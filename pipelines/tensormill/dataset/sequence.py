@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tensormill.dataset.part_reader import PartReader
 from tensormill.dataset.parts import Part
 from tensormill.dataset.rows import Rows, concatenate, offsets_of, ragged
-from tensormill.dataset.schema import Field, Schema, arrow_type
+from tensormill.dataset.schema import Field, Schema, arrow_type, length_column, shape_column
 from tensormill.store.contract import Store
 
 
@@ -51,6 +52,19 @@ class PartSequence:
             return None
         lengths = {part.arrays[name].length for part in self.parts} or {self.schema[name].shape[0]}
         return lengths.pop() if len(lengths) == 1 else None
+
+    def lengths(self, name: str, start: int, stop: int) -> NDArray[np.int64]:
+        """[stop - start]: the lengths of an array's rows, without reading the array."""
+        pieces = spans(self.starts, start, stop)
+        return np.concatenate([np.diff(self.reader(i).offsets(name)[low : high + 1]) for i, low, high in pieces])
+
+    def shared_size(self, name: str, axis: int) -> int | None:
+        """The size that one axis of a flattened array has in every row that has the array, or None if it varies."""
+        sizes: set[int] = set()
+        for index in range(len(self.parts)):
+            table = self.new_reader(index).table([length_column(name), shape_column(name)]).drop_null()
+            sizes.update(pc.unique(pc.list_element(table[shape_column(name)], axis)).to_pylist())
+        return sizes.pop() if len(sizes) == 1 else None
 
     def values(self, name: str, start: int, stop: int) -> NDArray[Any]:
         """[stop - start, ...] of an array's rows laid end to end."""

@@ -85,15 +85,22 @@ def write_array(
         padding = bytes(chunks * chunk_bytes - shape[0] * step_bytes)
         index = np.array([(chunk * chunk_bytes, chunk_bytes) for chunk in range(chunks)], "<u8")
         data = (np.ascontiguousarray(piece.values, field.dtype).reshape(-1).view(np.uint8) for piece in pieces)
-        files[path] = store.put(path, itertools.chain(data, [padding, index.tobytes()]))
+        files[path] = store.put(
+            path, itertools.chain(data, [padding, b"" if _is_long_double(field) else index.tobytes()])
+        )
     return extent, files
+
+
+def _is_long_double(field: Field) -> bool:
+    """Zarr has no such type, so it is described as raw bytes, in one plain chunk: zarr cannot read those in a shard."""
+    return np.dtype(field.dtype).char in "gG"
 
 
 def _metadata(field: Field, shape: tuple[int, ...], chunk_steps: int, chunks: int) -> bytes:
     tail, dtype = [max(1, n) for n in shape[1:]], np.dtype(field.dtype)
     data_type: Any = dtype.name
     fill_value: Any = {"b": False, "c": [0, 0]}.get(dtype.kind, 0)
-    if dtype.itemsize > (16 if dtype.kind == "c" else 8):  # Zarr has no long double, so readers get its bytes.
+    if _is_long_double(field):
         data_type = {"name": "raw_bytes", "configuration": {"length_bytes": dtype.itemsize}}
         fill_value = base64.b64encode(bytes(dtype.itemsize)).decode()
     sharding = {
@@ -110,7 +117,7 @@ def _metadata(field: Field, shape: tuple[int, ...], chunk_steps: int, chunks: in
         "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [chunks * chunk_steps, *tail]}},
         "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
         "fill_value": fill_value,
-        "codecs": [{"name": "sharding_indexed", "configuration": sharding}],
+        "codecs": [_BYTES_CODEC if _is_long_double(field) else {"name": "sharding_indexed", "configuration": sharding}],
         "attributes": {},
     }
     return json.dumps(metadata).encode()

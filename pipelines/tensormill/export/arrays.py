@@ -1,7 +1,7 @@
 """A dataset's fields as plain arrays, for formats that have no nulls, ragged rows or lists."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,11 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tensormill.dataset.nested import as_json
 from tensormill.dataset.rows import offsets_of
 from tensormill.dataset.schema import arrow_type, length_column, shape_column
 from tensormill.dataset.sequence import spans
 from tensormill.dataset.stored import StoredDataset
+from tensormill.export.columns import Column, as_text, is_number, survey
+
+Piece = tuple[int, int, int]
+"""An array's place in a list, and a range of its first axis."""
+
+_MOST_PIECES_A_TASK = 256
 
 
 @dataclass(frozen=True)
@@ -41,20 +46,48 @@ class LazyArray:
         return [(start, min(start + step, self.shape[0])) for start in range(0, self.shape[0], step)]
 
 
+@dataclass(frozen=True)
+class TextArray(LazyArray):
+    """Text, with how many characters it has before any padding."""
+
+    characters: int = 0
+
+
 def arrays_of(stored: StoredDataset, names: Sequence[str] | None = None) -> list[LazyArray]:
-    """One array a field. Ragged rows and bytes lie end to end, beside NAME_lengths. A column with nulls
-    has NAME_missing beside it, and NaN, zero or "" in their place. Dates and lists become text.
+    """One array a field, as docs/rows.md lays them out.
+
+    Ragged rows and bytes lie end to end beside NAME_lengths, and also NAME_shapes if they are flattened. A field with
+    nulls has NAME_missing beside it, and NaN, zero or "" in their place. Dates, lists and dicts become text.
     """
-    found, taken = [], set(stored.all_fields)
-    for name in stored.schema if names is None else names:
-        field = stored.all_fields[name]
-        for suffix, dtype, shape, read in (_of_array if field.is_array else _of_column)(stored, name):
-            key = name + suffix
+    names = list(stored.schema if names is None else names)
+    columns = survey(stored, [name for name in names if not stored.all_fields[name].is_array])
+    found: list[LazyArray] = []
+    taken = set(stored.all_fields)
+    for name in names:
+        for suffix, kind, shape, read in _of_column(columns[name]) if name in columns else _of_array(stored, name):
+            key, dtype = name + suffix, np.dtype(kind)
             while suffix and key in taken:
                 key += "_"
             taken.add(key)
-            found.append(LazyArray(key, np.dtype(dtype), shape, read))
+            if dtype.kind == "U":
+                found.append(TextArray(key, dtype, shape, read, characters=sum(columns[name].lengths)))
+            else:
+                found.append(LazyArray(key, dtype, shape, read))
     return found
+
+
+def in_tasks(arrays: Sequence[LazyArray], pieces: Iterable[Piece], nbytes: int) -> list[list[Piece]]:
+    """Share out pieces in order, about `nbytes` a task, so that thousands of small arrays need only a few tasks."""
+    tasks: list[list[Piece]] = []
+    room = 0
+    for index, start, stop in pieces:
+        size = max(nbytes // _MOST_PIECES_A_TASK, (stop - start) * arrays[index].row_bytes)
+        if size > room:
+            tasks.append([])
+            room = nbytes
+        tasks[-1].append((index, start, stop))
+        room -= size
+    return tasks
 
 
 _Described = Iterator[tuple[str, Any, tuple[int, ...], Callable[[int, int], NDArray[Any]]]]
@@ -73,36 +106,20 @@ def _of_array(stored: StoredDataset, name: str) -> _Described:
             yield "_missing", np.bool_, (len(stored),), partial(_missing_arrays, stored, name)
 
 
-def _of_column(stored: StoredDataset, name: str) -> _Described:
-    dtype, rows = stored.all_fields[name].dtype, (len(stored),)
-    nulls, widest, totals = 0, 1, []
-    for start, stop in stored.ranges():
-        column = _column(stored, name, start, stop)
-        nulls += column.null_count
-        if dtype == "binary":
-            totals.append(pc.sum(pc.binary_length(column)).as_py() or 0)
-        elif not _is_number(dtype):
-            widest = max(widest, pc.max(pc.utf8_length(_as_text(column))).as_py())
+def _of_column(column: Column) -> _Described:
+    dtype, rows = column.stored.all_fields[column.name].dtype, (len(column.stored),)
     if dtype == "binary":
-        yield "", np.uint8, (sum(totals),), partial(_bytes, stored, name, offsets_of(totals))
-        yield "_lengths", np.int64, rows, partial(_byte_lengths, stored, name)
+        yield "", np.uint8, (sum(column.lengths),), partial(_bytes, column)
+        yield "_lengths", np.int64, rows, partial(column.read, convert=_byte_lengths)
     else:
-        yield "", dtype if _is_number(dtype) else f"U{widest}", rows, partial(_filled, stored, name)
-    if nulls:
-        yield "_missing", np.bool_, rows, partial(_missing, stored, name)
-
-
-def _is_number(dtype: str) -> bool:
-    kind = arrow_type(dtype)
-    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind))
-
-
-def _column(stored: StoredDataset, name: str, start: int, stop: int) -> Any:
-    return stored.read(start, stop, [name]).columns[name]
-
-
-def _as_text(column: Any) -> Any:
-    return (as_json(column) if pa.types.is_nested(column.type) else column.cast(pa.large_string())).fill_null("")
+        yield (
+            "",
+            dtype if is_number(arrow_type(dtype)) else f"U{column.longest}",
+            rows,
+            partial(column.read, convert=_filled),
+        )
+    if column.nulls:
+        yield "_missing", np.bool_, rows, partial(column.read, convert=_missing)
 
 
 def _stacked(stored: StoredDataset, name: str, start: int, stop: int) -> NDArray[Any]:
@@ -114,11 +131,7 @@ def _end_to_end(stored: StoredDataset, name: str, start: int, stop: int) -> NDAr
 
 
 def _array_lengths(stored: StoredDataset, name: str, start: int, stop: int) -> NDArray[Any]:
-    parts = stored.sequence(name)
-    pieces = [
-        np.diff(parts.reader(i).offsets(name)[low : high + 1]) for i, low, high in spans(parts.starts, start, stop)
-    ]
-    return np.concatenate(pieces)
+    return stored.sequence(name).lengths(name, start, stop)
 
 
 def _array_shapes(stored: StoredDataset, name: str, start: int, stop: int) -> NDArray[Any]:
@@ -131,27 +144,24 @@ def _missing_arrays(stored: StoredDataset, name: str, start: int, stop: int) -> 
     return np.asarray(lengths.is_null().to_numpy(zero_copy_only=False))
 
 
-def _filled(stored: StoredDataset, name: str, start: int, stop: int) -> NDArray[Any]:
-    """Text comes as objects, which a writer with variable-length text need never pad."""
-    column = _column(stored, name, start, stop)
-    if not _is_number(stored.all_fields[name].dtype):
-        column = _as_text(column)
-    elif not pa.types.is_floating(column.type):
-        column = column.fill_null(pa.scalar(0).cast(column.type))
-    return np.asarray(column.to_numpy(zero_copy_only=False))
+def _filled(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Text becomes objects in numpy, which a writer with variable-length text need never pad."""
+    if not is_number(values.type):
+        return as_text(values)
+    return values if pa.types.is_floating(values.type) else values.fill_null(pa.scalar(0).cast(values.type))
 
 
-def _missing(stored: StoredDataset, name: str, start: int, stop: int) -> NDArray[Any]:
-    return np.asarray(_column(stored, name, start, stop).is_null().to_numpy(zero_copy_only=False))
+def _missing(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    return values.is_null()
 
 
-def _byte_lengths(stored: StoredDataset, name: str, start: int, stop: int) -> NDArray[Any]:
-    return np.asarray(pc.binary_length(_column(stored, name, start, stop)).fill_null(0).to_numpy(), np.int64)
+def _byte_lengths(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.binary_length(values).fill_null(0).cast(pa.int64())
 
 
-def _bytes(stored: StoredDataset, name: str, starts: NDArray[np.int64], start: int, stop: int) -> NDArray[Any]:
+def _bytes(column: Column, start: int, stop: int) -> NDArray[Any]:
     pieces = [
-        b"".join(_column(stored, name, *stored.ranges()[index]).drop_null().to_pylist())[low:high]
-        for index, low, high in spans(starts, start, stop)
+        b"".join(column.of_part(part).drop_null().to_pylist())[low:high]
+        for part, low, high in spans(offsets_of(column.lengths), start, stop)
     ]
     return np.frombuffer(b"".join(pieces), np.uint8)

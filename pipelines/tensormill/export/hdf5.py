@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from isal import isal_zlib
 
-from tensormill.export.arrays import LazyArray
+from tensormill.export.arrays import LazyArray, Piece, in_tasks
 from tensormill.export.contract import Work
 from tensormill.store import disk
 
@@ -22,7 +23,7 @@ def write_hdf5(
     import h5py
 
     numeric = [array for array in arrays if array.dtype.kind != "U" and all(array.shape)]
-    tasks = [
+    pieces = [
         (index, start, stop)
         for index, array in enumerate(numeric)
         for start, stop in array.ranges(_TASK_BYTES, _chunk_rows(array))
@@ -40,8 +41,9 @@ def write_hdf5(
                 )
             else:
                 file.create_dataset(_key(array), array.shape, array.dtype)
-        compressed, sent = work.map("export hdf5", partial(_compress, numeric, work.scratch), tasks), 0
-        for (index, start, _), (spill, sizes) in zip(tasks, compressed, strict=True):
+        tasks, sent = in_tasks(numeric, pieces, _TASK_BYTES), 0
+        compressed = chain.from_iterable(work.map("export hdf5", partial(_compress_all, numeric, work.scratch), tasks))
+        for (index, start, _), (spill, sizes) in zip(pieces, compressed, strict=True):
             array = numeric[index]
             target, rows, corner = file[_key(array)], _chunk_rows(array), (0,) * (len(array.shape) - 1)
             with open(spill, "rb") as chunk_bytes:
@@ -66,9 +68,13 @@ def _write_text(target: Any, array: LazyArray) -> None:
         target[start:stop] = [str(text).replace("\0", "\u2400") for text in array.read(start, stop)]
 
 
-def _compress(arrays: Sequence[LazyArray], scratch: Path, task: tuple[int, int, int]) -> tuple[Path, list[int]]:
+def _compress_all(arrays: Sequence[LazyArray], scratch: Path, task: list[Piece]) -> list[tuple[Path, list[int]]]:
+    return [_compress(arrays, scratch, piece) for piece in task]
+
+
+def _compress(arrays: Sequence[LazyArray], scratch: Path, piece: Piece) -> tuple[Path, list[int]]:
     """Do what HDF5's own filters would: group each value's first bytes, second bytes and so on, then deflate."""
-    index, start, stop = task
+    index, start, stop = piece
     array, rows = arrays[index], _chunk_rows(arrays[index])
     values = np.ascontiguousarray(array.read(start, stop), array.dtype)
     width = array.dtype.itemsize

@@ -1,6 +1,7 @@
 """npz files that plain `np.load` reads. Equal arrays always give equal bytes."""
 
 import io
+import logging
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,13 +10,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tensormill.export.arrays import LazyArray
+from tensormill.export.arrays import LazyArray, TextArray
+from tensormill.export.sizes import padding_warning
 
 _PIECE_BYTES = 16 << 20
 
 
 def write_npz(path: Path, arrays: Sequence[LazyArray]) -> None:
     """Uncompressed, a piece at a time, so that any size fits in memory."""
+    for text in (array for array in arrays if isinstance(array, TextArray)):
+        if warning := padding_warning(text.name, text.shape[0], text.dtype.itemsize // 4, text.characters):
+            logging.getLogger("tensormill").warning(warning)
     with zipfile.ZipFile(path, "w") as archive:
         for array in arrays:
             with archive.open(zipfile.ZipInfo(f"{array.name}.npy"), "w", force_zip64=True) as member:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -39,6 +39,11 @@ def layout_of(dataset: "Dataset", name: str, axes: Mapping[str, int | None] | No
     field = dataset.pick([name]).schema[name]
     axis = {name: _usual_axis(field.shape), **dataset.info.get("channel_axes", {}), **(axes or {})}[name]
     rank = len(field.shape)
+    if field.varies_within and axis is not None and axis in range(-rank, rank) and field.shape[axis] is None:
+        # An inferred schema lets the first axis vary, even if all rows have 80 bands there.
+        shape = list(field.shape)
+        shape[axis] = dataset.stored.sequence(name).shared_size(name, axis % rank)
+        field = replace(field, shape=tuple(shape))
     if axis is not None and (axis not in range(-rank, rank) or field.shape[axis] is None):
         raise Refused(f'"{name}" is {field}, so axis {axis} cannot hold its channels. Give a fixed axis, or None.')
     return Layout(name, field, None if axis is None else axis % rank, dataset.info.get("masks", {}).get(name))
