@@ -1,6 +1,7 @@
 """The types of many items' values, found a column at a time with no Python work for each row."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -83,15 +84,20 @@ def of_array(array: Ragged, offsets: Offsets) -> ItemTypes:
 
 def number_type(values: NDArray[Any]) -> frozenset[str]:
     """The type of the single values of one numpy array."""
-    name = values.dtype.name
     if values.dtype.kind not in "iu" or values.itemsize < 8 or not values.size:
-        return frozenset([name])
-    return integer_type(name, int(values.min()), int(values.max()))
+        return dtype_type(values.dtype)
+    return integer_type(values.dtype, int(values.min()), int(values.max()))
 
 
-def integer_type(name: str, low: int, high: int) -> frozenset[str]:
+@cache
+def dtype_type(dtype: np.dtype[Any]) -> frozenset[str]:
+    """Cached, since numpy takes microseconds to name a dtype."""
+    return frozenset([dtype.name])
+
+
+def integer_type(dtype: np.dtype[Any], low: int, high: int) -> frozenset[str]:
     marks = [BIG] * (max(-low, high) > LARGEST_EXACT) + [HUGE] * (high > LARGEST_INT64)
-    return frozenset([name, *marks])
+    return dtype_type(dtype).union(marks)
 
 
 def signature_of(schema: Schema, rows: Rows | None = None) -> str:

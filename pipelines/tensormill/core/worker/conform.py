@@ -76,6 +76,8 @@ def conform_whole(name: str, field: Field, values: pa.Array | Ragged) -> Any:
 def _array(name: str, field: Field, value: Any) -> NDArray[Any]:
     if value is None:
         raise misfit(name, field, MISSING_ARRAY)
+    if type(value) is np.ndarray and value.dtype == field.dtype and _has_shape(value, field):
+        return np.array(value, order="C")
     listed = isinstance(value, list | tuple)
     array = list_as_array(value) if listed else unwrapped(np.asarray(value) if isinstance(value, range) else value)
     if not isinstance(array, np.ndarray) or array.dtype.kind not in "biufc":
@@ -83,14 +85,17 @@ def _array(name: str, field: Field, value: Any) -> NDArray[Any]:
     dtype = np.dtype(field.dtype)
     if array.shape == (0,) and array.dtype == np.float64 and not field.shape[0]:
         return np.empty([size or 0 for size in field.shape], dtype)
-    sizes = zip(field.shape, array.shape, strict=False)
-    fits = array.ndim == len(field.shape) and all(wanted in (None, size) for wanted, size in sizes)
     # Python's own numbers have no width to lose, so their values decide.
     plain = listed and not any(isinstance(one, np.ndarray) for one in value[:1])
     alike = np.can_cast(array.dtype, dtype, "same_kind") or (array.dtype.kind in "iu" and dtype.kind in "iu")
-    if not fits or not (np.can_cast(array.dtype, dtype) or (plain and (alike or not array.size))):
+    if not _has_shape(array, field) or not (np.can_cast(array.dtype, dtype) or (plain and (alike or not array.size))):
         raise misfit(name, field, described(array))
     return np.array(as_dtype(array, dtype, rounding=plain), order="C")
+
+
+def _has_shape(array: NDArray[Any], field: Field) -> bool:
+    sizes = zip(field.shape, array.shape, strict=False)
+    return array.ndim == len(field.shape) and all(wanted in (None, size) for wanted, size in sizes)
 
 
 def _column_converter(kind: pa.DataType) -> Converter:
@@ -115,6 +120,8 @@ def _column_converter(kind: pa.DataType) -> Converter:
 
 
 def _integer(low: int, high: int, value: Any) -> int:
+    if type(value) is int and low <= value <= high:
+        return value
     if isinstance(value, bool | np.timedelta64) or not low <= (number := int(_only(value, int, np.integer))) <= high:
         raise TypeError
     return number

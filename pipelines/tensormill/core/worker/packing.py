@@ -24,6 +24,13 @@ def packed(values: Sequence[Any], field: Field) -> Any:
 
 def size_of(values: Sequence[Any]) -> int:
     """About how many bytes copies take, and never less than their text and bytes take once packed."""
+    if len(values) == 1:  # Most items have one row.
+        if type(only := values[0]) in _FIXED_SIZE:
+            return _VALUE_BYTES
+        if type(only) is np.ndarray:
+            return _VALUE_BYTES + only.nbytes
+        if type(only) is str and only.isascii():
+            return _VALUE_BYTES + len(only)
     classes, size = set(map(type, values)), _VALUE_BYTES * len(values)
     if classes <= _FIXED_SIZE:
         return size

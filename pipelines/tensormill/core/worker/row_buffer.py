@@ -64,17 +64,15 @@ class RowBuffer:
             absent = [None] * len(rows)
             given = {name: list(map(convert, given.get(name, absent))) for name, convert in self._converters.items()}
         for name, values in given.items():
-            is_array = self._declared and self._schema[name].is_array
             if not self._declared:
                 try:
                     kind, values = typed_values(values)
-                    is_array = field_of(kind).is_array
                 except _VALUE_ERRORS as error:
                     raise _unstorable(name, error) from None
                 given[name] = values
                 types.append((name, kind))
             size += (own := size_of(values))
-            if own > MOST_COLUMN_BYTES and not is_array:
+            if own > MOST_COLUMN_BYTES and not all(one is None or isinstance(one, np.ndarray) for one in values):
                 raise SchemaMisfit(
                     f'"{name}" takes {own / 2**30:.1f} GiB in this item, and a column holds at most '
                     f"{MOST_COLUMN_BYTES / 2**30:.1f} GiB of one item. Split the input, or give it as a uint8 array."

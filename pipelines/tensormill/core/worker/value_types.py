@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tensormill.dataset.column_types import LARGEST_EXACT, LARGEST_INT64, integer_type, number_type
+from tensormill.dataset.column_types import LARGEST_EXACT, LARGEST_INT64, dtype_type, integer_type, number_type
 from tensormill.dataset.signatures import BIG, FAR, UNEVEN, ListOf, Record, Type, array_of, field_of, join
 
 _BOOL, _INT, _FLOAT, _TEXT, _BYTES, _DATE = (
@@ -21,6 +21,7 @@ _BOOL, _INT, _FLOAT, _TEXT, _BYTES, _DATE = (
 )
 _BIG_INT = _INT | {BIG}
 _SIMPLE: dict[type, Type] = {type(None): None, bool: _BOOL, float: _FLOAT, bytes: _BYTES, datetime.date: _DATE}
+_AS_THEY_ARE = (str, int, float, list, dict)
 _EPOCH, _MICROSECOND = datetime.datetime(1970, 1, 1), datetime.timedelta(microseconds=1)
 _DEEPEST = 30  # Parquet readers refuse a schema of more than 100 levels, and a list takes up to three.
 
@@ -61,9 +62,9 @@ def typed(value: Any, depth: int = 0) -> tuple[Type, Any]:
     if isinstance(value, np.ndarray):
         return _typed_array(value, depth)
     if isinstance(value, np.generic) and value.dtype.kind in "iu":
-        return integer_type(value.dtype.name, number := value.item(), number), number
+        return integer_type(value.dtype, number := value.item(), number), number
     if isinstance(value, np.generic) and value.dtype.kind in "bf":
-        return frozenset([value.dtype.name]), value
+        return dtype_type(value.dtype), value
     if isinstance(value, Mapping | list | tuple):
         if depth >= _DEEPEST:
             raise Unstorable(f"nested more than {_DEEPEST} deep, which cannot be stored.")
@@ -81,7 +82,7 @@ def typed(value: Any, depth: int = 0) -> tuple[Type, Any]:
 
 def unwrapped(value: Any) -> Any:
     """A path as text, a tensor or an image as a numpy array, and a numpy time as Python's where that is exact."""
-    if isinstance(value, str | int | float | list | dict):
+    if isinstance(value, _AS_THEY_ARE) or (type(value) is np.ndarray and value.ndim and value.dtype.kind in "biufc"):
         return value
     if isinstance(value, np.datetime64):
         if np.isnat(value):
