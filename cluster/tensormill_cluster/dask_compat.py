@@ -208,3 +208,10 @@ def _replaced(owner: object, name: str, value: object) -> Iterator[None]:
         yield
     finally:
         setattr(owner, name, original)
+
+
+def override_pool_pickling(reducer: Callable[[Any, Any], Any]) -> None:
+    """Make `reducer` the `reducer_override` of the pickler with which multiprocessing sends objects to processes."""
+    from multiprocessing.reduction import ForkingPickler
+
+    ForkingPickler.reducer_override = reducer  # type: ignore[method-assign]

@@ -21,6 +21,7 @@ from distributed import Client, Nanny, NannyPlugin, Status, get_worker
 
 from tensormill_cluster import dask_compat
 from tensormill_cluster.execution.executor import CRASH, LOST, MEMORY, TIMEOUT, Death
+from tensormill_cluster.worker.children import supervise_children
 
 _SPAN = struct.Struct("<qq")
 _NOTHING = (-1, -1)
@@ -51,6 +52,7 @@ class Breadcrumb:
         self._stack_file = open(self._stack, "wb")
         if self._alone:
             faulthandler.enable(self._stack_file, all_threads=False)
+            supervise_children()
         return self
 
     def __exit__(self, *error: object) -> None:

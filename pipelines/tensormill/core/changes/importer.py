@@ -1,38 +1,59 @@
 """Import the user's modules from source that was read earlier, so that what runs is what was hashed."""
 
+import contextlib
 import importlib.abc
 import importlib.util
 import linecache
 import os
 import sys
 import threading
-from collections.abc import Iterable, Mapping
-from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec
-from types import ModuleType
+from collections.abc import Iterable, Iterator, Mapping
+from importlib.machinery import EXTENSION_SUFFIXES, ModuleSpec, PathFinder, SourceFileLoader
+from types import CodeType, ModuleType
 from typing import Any
 
 import psutil
 
 from tensormill.core.changes import opened_files
-from tensormill.core.changes.user_modules import Source, file_of, is_users
+from tensormill.core.changes.user_modules import Source, file_of, is_installed, is_users
 
 lock = threading.RLock()
 """Held while modules are replaced or loaded."""
 
 
+class _FromSource(SourceFileLoader):
+    """Ignores cached byte code, which Python trusts even after an edit if the size and the second are the same."""
+
+    def get_code(self, fullname: str) -> CodeType:
+        return self.source_to_code(self.get_data(self.path), self.path)
+
+
 class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def __init__(self) -> None:
         self.sources: dict[str, Source] = {}
+        self.of_run: Mapping[str, Source] = {}  # on a worker, the sources that came with the current run
+        self.from_source = False
         self.folders: list[str] = []  # those that were added to sys.path
 
     def find_spec(self, fullname: str, path: Any, target: Any = None) -> ModuleSpec | None:
         source = self.sources.get(fullname)
         if source is None or target is not None:  # importlib.reload asks for the file as it is now
-            return None
+            return self._find_on_disk(fullname, path) if self.from_source else None
         below = [os.path.dirname(source.path)] if source.is_package else None
         return importlib.util.spec_from_file_location(
             fullname, source.path, loader=self, submodule_search_locations=below
         )
+
+    def _find_on_disk(self, name: str, path: Any) -> ModuleSpec | None:
+        if name.partition(".")[0] in ("tensormill", "tensormill_cluster", *sys.stdlib_module_names):
+            return None
+        if path and all(is_installed(f"{folder}/") for folder in path):
+            return None
+        spec = PathFinder.find_spec(name, path)
+        if not (spec and spec.origin and type(spec.loader) is SourceFileLoader) or is_installed(spec.origin):
+            return None
+        spec.loader = _FromSource(name, spec.origin)
+        return spec
 
     def exec_module(self, module: ModuleType) -> None:
         source = self.sources[module.__name__]
@@ -50,7 +71,7 @@ class _Importer(importlib.abc.MetaPathFinder, importlib.abc.Loader):
 
     def get_resource_reader(self, name: str) -> Any:
         """For `importlib.resources`."""
-        return importlib.machinery.SourceFileLoader(name, self.sources[name].path).get_resource_reader(name)
+        return SourceFileLoader(name, self.sources[name].path).get_resource_reader(name)
 
 
 _importer = _Importer()
@@ -79,17 +100,27 @@ def provide(sources: Mapping[str, Source]) -> None:
         if name in sys.modules and (is_provided(name) or _may_differ(sys.modules[name], source, started))
     }
     forget(name for name in users_modules() if name.partition(".")[0] in outdated)
-    _importer.sources.update(sources)
+    _importer.sources = {**_importer.of_run, **sources}
     _search_first(dict.fromkeys(_root(name, source) for name, source in sources.items()))
 
 
 def is_provided(name: str) -> bool:
-    return getattr(sys.modules.get(name), "__loader__", None) is _importer
+    return isinstance(getattr(sys.modules.get(name), "__loader__", None), _Importer | _FromSource)
 
 
-def withdraw() -> None:
-    """Let Python find every module by itself again."""
-    _importer.sources.clear()
+def start_run(sources: Mapping[str, Source]) -> None:
+    """On a worker: drop all the user's modules, and from now on import each from its source."""
+    forget(users_modules())
+    _importer.of_run, _importer.from_source = sources, True
+
+
+@contextlib.contextmanager
+def without_byte_code() -> Iterator[None]:
+    before, _importer.from_source = _importer.from_source, True
+    try:
+        yield
+    finally:
+        _importer.from_source = before
 
 
 def users_modules() -> dict[str, str]:

@@ -104,7 +104,9 @@ def _lasting(value: Any, attributes: dict[str, Any]) -> dict[str, Any]:
 
 def _refuse_random(value: Any) -> None:
     """These are drawn anew in each process, unless they were seeded."""
-    if isinstance(value, np.random.RandomState):
+    if isinstance(value, np.random.Generator):
+        value = value.bit_generator
+    elif isinstance(value, np.random.RandomState):
         value = value._bit_generator
     if isinstance(value, np.random.BitGenerator):
         value = value.seed_seq

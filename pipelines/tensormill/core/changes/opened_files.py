@@ -18,6 +18,9 @@ from tensormill.core.changes.user_modules import is_installed
 
 P = TypeVar("P", bound=str | os.PathLike[str])
 
+DECLARED = "__tensormill_depends__"
+"""The global in which a module keeps the files that it named with `depends` while it was imported."""
+
 _PACKAGES = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 _SYSTEM = (
     *(f"/{name}/" for name in ("proc", "sys", "dev", "etc", "usr", "lib", "lib64", "bin", "sbin", "run", "System")),
@@ -112,10 +115,10 @@ def depends(path: P) -> P:
     files = [given]
     if os.path.isdir(given):
         files = sorted(os.path.join(folder, name) for folder, _, names in os.walk(given) for name in names)
-    caller = sys._getframe(1)
-    while not _active and caller.f_back and caller.f_code.co_name != "<module>":
-        caller = caller.f_back
     if not _active:  # a script or a module that Python itself is importing: the files belong to that module
+        caller = sys._getframe(1)
+        while caller.f_back and caller.f_code.co_name != "<module>":
+            caller = caller.f_back
         caller.f_globals.setdefault(DECLARED, {}).update(dict.fromkeys(map(os.path.abspath, files)))
     for recorder in _listening():
         with paused():
@@ -123,10 +126,6 @@ def depends(path: P) -> P:
                 if not was_written(file):
                     recorder.on_depends(file)
     return path
-
-
-DECLARED = "__tensormill_depends__"
-"""The global in which a module keeps the files that it named with `depends` while it was imported."""
 
 
 def report(path: str) -> None:
@@ -147,6 +146,22 @@ def start_run(covered: set[str]) -> None:
     _written.clear()
     _covered.clear()
     _covered.update(covered)
+
+
+def is_covered(path: str) -> bool:
+    return path in _covered
+
+
+@contextlib.contextmanager
+def apart() -> Iterator[None]:
+    """Record a block as if no run were under way, so that what it reports depends on nothing that came before."""
+    written, covered = set(_written), set(_covered)
+    start_run(set())
+    try:
+        yield
+    finally:
+        _written.update(written)
+        _covered.update(covered)
 
 
 def _listening() -> list[_Recorder]:

@@ -17,7 +17,7 @@ from typing import Any
 
 import cloudpickle
 
-from tensormill.core.changes import importer, opened_files
+from tensormill.core.changes import importer, opened_files, pools
 from tensormill.core.changes.syntax import imported_names, late_imports
 from tensormill.core.changes.user_frames import user_traceback
 from tensormill.core.changes.user_modules import Source, file_of, is_users, read_source, sources_of, text_hash
@@ -121,7 +121,8 @@ def _load(target: Path | str) -> ModuleType:
             if not (bundle is _loaded.get(bundle.name) and _is_running(bundle)):
                 _execute(bundle)
             for path in _loaded[bundle.name].data:  # for a pipeline that loads the file on a worker
-                opened_files.report(path)
+                if not opened_files.is_covered(path):
+                    opened_files.report(path)
             return sys.modules[bundle.name]
     except SyntaxError as error:
         raise Refused(f"{error.filename or target}, line {error.lineno}: {error.msg}. Mend the file.") from None
@@ -160,19 +161,18 @@ def _execute(bundle: Bundle) -> None:
 
     known = _loaded.pop(bundle.name, bundle).sources
     importer.forget(name for name in known if name not in bundle.sources)
-    importer.withdraw()
     importer.provide(bundle.sources)
     before = importer.users_modules()
-    opened_files.start_run(set())
-    with opened_files.recording(note, on_depends=declare):
+    with opened_files.apart(), importer.without_byte_code(), opened_files.recording(note, on_depends=declare):
         vars(importlib.import_module(bundle.name))[opened_files.DECLARED] = declared
+        written = set(filter(opened_files.was_written, data))
     # The module may have added to sys.path, or imported others by names that it computed.
     main = bundle.sources[bundle.name]
     names = {*imported_names(main.tree(), ""), *(importer.users_modules().keys() - before.keys() - {bundle.name})}
     with opened_files.paused():
         sources = sources_of(names, None if "." in bundle.name else os.path.dirname(main.path)) | bundle.sources
     code = {source.path for source in sources.values()}
-    data = {path: one for path, one in data.items() if path not in code and not opened_files.was_written(path)}
+    data = {path: one for path, one in data.items() if path not in code and path not in written}
     _loaded[bundle.name] = replace(bundle, sources=sources, data=data)
 
 
@@ -184,7 +184,7 @@ class Parcel:
     """
 
     def __init__(self, value: Any) -> None:
-        self._id, self._maker = secrets.token_hex(8), (_process, os.getpid())
+        self.id, self._maker = secrets.token_hex(8), (_process, os.getpid())
         self._pickled, modules, self._has_user_code = _pickled(value)
         bundles = [_loaded[name] for name in sorted(modules) if name in _loaded]
         self._sources = sources_of(modules - _loaded.keys())
@@ -195,19 +195,22 @@ class Parcel:
 
     def open(self) -> Any:
         with importer.lock:
-            if self._id not in _opened:
-                _opened.add(self._id)
-                self._refresh_modules()
-            return pickle.loads(self._pickled)
-
-    def _refresh_modules(self) -> None:
-        if not self._has_user_code:
-            return
-        if self._maker != (_process, os.getpid()):  # the program that asked for the build keeps its own modules
-            importer.forget(importer.users_modules())
-        importer.withdraw()
-        importer.provide(self._sources)
-        opened_files.start_run(self._covered)
+            on_worker = self._maker != (_process, os.getpid())  # the program that builds keeps its own modules
+            if self.id not in _opened:
+                _opened.add(self.id)
+                if self._has_user_code:
+                    if on_worker:
+                        importer.start_run(self._sources)
+                    importer.provide(self._sources)
+                opened_files.start_run(self._covered)
+            unpickler = pickle.Unpickler(io.BytesIO(self._pickled))
+            value, code = unpickler.load(), unpickler.load()
+            if on_worker and code:
+                pools.share(self, code)
+                for name in self._sources.keys() & sys.modules.keys():
+                    if name.startswith(_PREFIX):  # for joblib, whose processes could not import it
+                        cloudpickle.register_pickle_by_value(sys.modules[name])
+            return value
 
     def __call__(self, argument: Any) -> Any:
         return self.open()(argument)
@@ -223,14 +226,14 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         super().__init__(file)
         self.by_value = {"__main__", *by_value}
         self.modules: set[str] = set()
-        self.has_user_code = False
+        self.code: list[Any] = []
 
     def reducer_override(self, obj: Any) -> Any:
         is_cached = isinstance(obj, functools._lru_cache_wrapper)
         if is_cached or isinstance(obj, FunctionType | type | ModuleType):
             name = obj.__name__ if isinstance(obj, ModuleType) else obj.__module__
             if is_users(name):
-                self.has_user_code = True
+                self.code.append(obj)
                 if name not in self.by_value:
                     self.modules.add(name)
                 elif is_cached:  # pickle would send its name alone, which means nothing to a worker
@@ -256,7 +259,8 @@ def _pickled(value: Any) -> tuple[bytes, set[str], bool]:
     def dump(by_value: Iterable[str]) -> tuple[bytes, set[str], bool]:
         pickler = _Pickler(file := io.BytesIO(), by_value)
         pickler.dump(value)
-        return file.getvalue(), pickler.modules, pickler.has_user_code
+        pickler.dump(list(pickler.code))  # references to what was just written
+        return file.getvalue(), pickler.modules, bool(pickler.code)
 
     # If such a module holds a lock or an open file, workers import it instead.
     with contextlib.suppress(pickle.PicklingError, TypeError), contextlib.ExitStack() as stack:

@@ -5,11 +5,13 @@ import threading
 import traceback
 from collections.abc import Iterator
 
+from tensormill.core.changes import pools
 from tensormill.core.changes.user_frames import user_place, user_traceback
 from tensormill.core.contract.pipeline import Pipeline
 from tensormill.core.contract.timing import timed
 from tensormill.core.worker.messages import Run
 from tensormill.errors import Outage, Refused
+from tensormill_cluster.worker.children import children_noted, end_children
 
 # Waiting does not mend these. Others, such as OSError and RuntimeError, may come from a busy disk, server or GPU.
 _BUGS = (
@@ -20,6 +22,7 @@ _BUGS = (
 _ready: dict[tuple[str, int], Pipeline] = {}  # by run and thread
 _busy: set[tuple[str, int]] = set()
 _ended: set[str] = set()
+_parcels: dict[str, str] = {}
 
 
 def is_ready(run: Run) -> bool:
@@ -29,6 +32,7 @@ def is_ready(run: Run) -> bool:
 def ready_pipeline(run: Run) -> Pipeline:
     """This thread's own copy of the pipeline, set up on first use."""
     if not is_ready(run):
+        _parcels[run.id] = run.pipeline.id
         try:
             with timed("set up"):
                 pipeline = run.pipeline.open()
@@ -53,7 +57,8 @@ def in_use(run: Run) -> Iterator[None]:
     """Put off `tear_down` until this block ends, since tearing down under a running item would fail that item."""
     _busy.add(_key(run))
     try:
-        yield
+        with children_noted(run.id):
+            yield
     finally:
         _busy.discard(_key(run))
         if has_ended(run):
@@ -70,6 +75,9 @@ def tear_down(run_id: str) -> None:
         if key[0] == run_id and key not in _busy:
             with contextlib.suppress(Exception):  # no row depends on it
                 _ready.pop(key).teardown()
+    if not any(key[0] == run_id for key in list(_busy)):
+        end_children(run_id)
+        pools.release(_parcels.pop(run_id, ""))
 
 
 def _key(run: Run) -> tuple[str, int]:
