@@ -19,6 +19,7 @@ from tensormill.core.driver.totals import Totals
 from tensormill.core.planning import content_cache
 from tensormill.core.planning.history import State
 from tensormill.core.planning.plan import LOST, Plan
+from tensormill.core.planning.renumbering import remarks_on_renumbering
 from tensormill.core.planning.target import Target
 from tensormill.dataset.manifest import FORMAT_VERSION, JOURNAL, MANIFEST, Journal, Manifest, dataset_store
 from tensormill.dataset.status import EARLIER, Summary, summary_of
@@ -92,6 +93,8 @@ def _build_dataset(target: Target, session: Session, lock: Lock) -> Manifest:
     plan = target.plan(state)
     totals = Totals(dict(plan.whole_parts), plan.settled, plan.schema)
     session.emit(Notice(describe_plan(target.name, plan)))
+    for remark in remarks_on_renumbering(target.pipeline, plan):
+        session.emit(Notice(remark, warning=True))
     journal = Journal(FORMAT_VERSION, target.name, plan.history.last_run + 1, plan.recipes, damaged=state.damaged)
     journal = replace(journal, pardoned=state.journal.pardoned if state.journal else ())
     if plan.has_work:

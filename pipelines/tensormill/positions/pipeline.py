@@ -20,6 +20,7 @@ from tensormill.positions.own_columns import Function, own_columns
 from tensormill.positions.planes import encode
 from tensormill.positions.settings import PositionsSettings
 from tensormill.positions.sources.contract import Loaded
+from tensormill.positions.sources.games import Games
 from tensormill.positions.sources.opening import open_positions
 from tensormill.toolkit import TableSettings, carried_names, compared, load_name, printable
 
@@ -134,6 +135,15 @@ class Positions(Pipeline):
 
     def usual_exports(self) -> Sequence[str]:
         return ["positions"]
+
+    def _on_renumbering(self, count: int) -> Iterator[str]:
+        if isinstance(self._source, Games):
+            yield (
+                f"{count:,} games were renumbered, because games above them were added or removed. dataset.split() "
+                "goes by a game's number, so games have changed sides, and earlier training games may now be test "
+                "games. Add games at the end of the file, or split by their content with "
+                "tensormill.positions.split_games(dataset)."
+            )
 
     def _with_heuristics(self, loaded: Loaded, batch: Batch) -> tuple[Loaded, Mapping[str, Any]]:
         if self._function is None:

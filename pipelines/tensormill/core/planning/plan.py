@@ -122,7 +122,9 @@ def _settle_schema(
     schema = None if declared is None else dict(declared)
     if schema is None and (candidates & built).any():
         schema = history.parts[int(history.spread(range(len(history.parts)), int)[candidates & built][0])].schema
-    same = history.spread([header.schema == schema for header in history.parts])
+    # The order counts: items that hold a table's cells by position mean something else under a reordered header.
+    wanted = list((schema or {}).items())
+    same = history.spread([list((header.schema or {}).items()) == wanted for header in history.parts])
     if (candidates & built & ~same & history.where("recipe", *recipes.kept)).any():
         raise Refused("--keep-built cannot keep rows whose columns differ from the new ones. Use --overwrite.")
     return schema, same | ~(built | history.where("kind", MISFIT))

@@ -10,11 +10,19 @@ from tensormill import Refused
 from tensormill.positions.network.protobuf import OnnxModel
 from tensormill.toolkit import content_of
 
+_MOST_BYTES = 2**31 - 1
+"""Protobuf holds no larger message."""
+
 
 class Model:
     """`tensors` are the inputs and all that the nodes compute, in order. `digest` covers external weights too."""
 
     def __init__(self, path: Path) -> None:
+        if (size := path.stat().st_size) > _MOST_BYTES:
+            raise Refused(
+                f"--onnx {path}: {size / 2**30:.1f} GiB, but the limit of an ONNX file is 2 GiB. "
+                "Save the network with its weights as external data."
+            )
         self.path, self._content = path, path.read_bytes()
         try:
             graph = OnnxModel.FromString(self._content).graph

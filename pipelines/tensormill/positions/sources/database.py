@@ -12,6 +12,7 @@ from tensormill.tables import folded
 from tensormill.toolkit import nearest
 
 _RANGE_ROWS = 4096
+_MOST_VARIABLES = 999  # in one query, for SQLite before 3.32
 _LOCK_WAIT_S = 30.0
 _EXACT_AS_FLOAT = 2**53
 _CHANGED = "the row was edited or deleted during the build. Build again."
@@ -24,7 +25,8 @@ _DECLARED = {"INT": "int64", "BOOL": "int64", "BLOB": "binary"} | dict.fromkeys(
 class Database:
     """An item is a row, known by its id and a hash of its cells: in WAL mode a file's mtime shows no commit.
 
-    Workers fetch their own rows. Where no index on a whole-number id lets them, each item carries its row.
+    Workers fetch their own rows. Where no index on a whole-number id lets them, each item carries its row. So it
+    does in WAL mode, whose readers share memory and must therefore all be on one machine.
     """
 
     usual_rows = 1
@@ -45,16 +47,18 @@ class Database:
             self.id_field = self.fields.pop(id_name)
             steps = database.execute(f"EXPLAIN QUERY PLAN {self._select} WHERE {self._id} BETWEEN 0 AND 1")
             self._indexed = self.id_field.dtype == "int64" and not any("SCAN" in step[-1] for step in steps.fetchall())
+            self._fetches = self._indexed and database.execute("PRAGMA journal_mode").fetchone()[0] != "wal"
 
     def items(self) -> Iterator[Item]:
         with self._reading(Refused) as database:
             if self._indexed:
-                yield from (Item(str(row[0]), row[0], version=version_of(row)) for row in self._by_range(database))
+                for row in self._by_range(database):
+                    yield Item(str(row[0]), row[0] if self._fetches else row, version=version_of(row))
             else:
                 yield from (Item(str(row[0]), row) for row in database.execute(f"{self._select} ORDER BY {self._id}"))
 
     def load(self, items: Sequence[Item]) -> Loaded:
-        records = self._fetched(items) if self._indexed else [item.value for item in items]
+        records = self._fetched(items) if self._fetches else [item.value for item in items]
         return load_records(records, self.id_field, self.fields, lambda place: "")
 
     def _by_range(self, database: sqlite3.Connection) -> Iterator[Record]:
@@ -66,11 +70,12 @@ class Database:
             rows = database.execute(f"{self._select} WHERE {self._id} > ? {first}", rows[-1][:1]).fetchall()
 
     def _fetched(self, items: Sequence[Item]) -> list[Record | str]:
-        query = f"{self._select} WHERE {self._id} IN ({','.join('?' * len(items))})"
+        rows: dict[object, Record] = {}
         with self._reading(Outage) as database:
-            rows: dict[object, Record] = {
-                version_of(row): row for row in database.execute(query, [item.value for item in items])
-            }
+            for start in range(0, len(items), _MOST_VARIABLES):
+                ids = [item.value for item in items[start : start + _MOST_VARIABLES]]
+                query = f"{self._select} WHERE {self._id} IN ({','.join('?' * len(ids))})"
+                rows |= {version_of(row): row for row in database.execute(query, ids)}
         return [rows.get(item.version, _CHANGED) for item in items]
 
     def _find_column(self, wanted: str, names: list[str]) -> str:
@@ -108,8 +113,12 @@ class Database:
 
 
 def _connect(path: Path) -> sqlite3.Connection:
-    database = sqlite3.connect(f"{path.as_uri()}?mode=ro", timeout=_LOCK_WAIT_S, uri=True)
+    # Reading in WAL mode makes two files beside the database, which only a connection that may write removes again.
+    # Where a log is there already, such a connection could change the database by applying it.
+    has_log = any(Path(f"{path.resolve()}-{log}").exists() for log in ("wal", "journal"))
+    database = sqlite3.connect(f"{path.as_uri()}?mode={'ro' if has_log else 'rw'}", timeout=_LOCK_WAIT_S, uri=True)
     try:
+        database.execute("PRAGMA query_only = ON")
         database.execute("PRAGMA schema_version")
     except sqlite3.Error as error:
         database.close()
