@@ -14,6 +14,7 @@ from tensormill.toolkit import printable
 
 _NUMBERS = {int, float, bool, type(None)}
 
+_MOST_DIGITS = 4300  # Python refuses to read a longer integer.
 _decode = msgspec.json.Decoder().decode
 
 
@@ -24,7 +25,7 @@ def parsed(text: bytes) -> Any:
     except (ValueError, RecursionError):
         pass
     try:
-        return json.loads(text.decode(), parse_int=lambda digits: int(digits) if len(digits) < 99 else float(digits))
+        return json.loads(text.decode(), parse_int=lambda text: int(text) if len(text) <= _MOST_DIGITS else float(text))
     except (ValueError, RecursionError):
         return None
 
@@ -77,4 +78,4 @@ def _number(value: Any) -> float:
     try:
         return float(value) if type(value) in (int, float, bool) else math.nan
     except OverflowError:
-        return math.nan
+        return math.inf if value > 0 else -math.inf
