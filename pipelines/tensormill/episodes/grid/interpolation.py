@@ -36,7 +36,7 @@ def previous(t: Times, values: Values, grid: Times, earlier: Times, max_gap_ns: 
     """The last sample at or before each point."""
     grid, earlier = grid[:-1], earlier[:-1]
     before = earlier - (t.take(earlier, mode="clip") != grid)
-    result = values.take(before, axis=1)
+    result: Values = values.take(before, axis=1)
     result[:, (before < 0) | (grid - t[before] > max_gap_ns)] = np.nan
     return result
 
@@ -45,7 +45,7 @@ def mean(t: Times, values: Values, grid: Times, earlier: Times, max_gap_ns: int)
     """The mean of the samples from each point up to the next."""
     points = np.repeat(np.arange(len(grid) - 1), counts := np.diff(earlier))
     sums = np.array([np.bincount(points, row, len(grid) - 1) for row in values])
-    return sums / counts
+    return np.asarray(sums / counts)
 
 
 def counter(t: Times, values: Values, grid: Times, earlier: Times, max_gap_ns: int) -> Values:
