@@ -15,6 +15,7 @@ from typing import Any
 import pyarrow as pa
 
 from tensormill import Field, Item, Refused
+from tensormill.media.folders import COLUMNS, layout_warning, levels_of
 from tensormill.tables import Chunk, Dialect, local_path, open_table, plain_path
 from tensormill.toolkit import (
     arrow_type,
@@ -69,19 +70,29 @@ class ManifestListing:
 
 
 class FolderListing:
-    """A file's label is the first folder of its path below the inputs, if it has one."""
+    """`folders` says which columns the folders of a file's path give. By default the first folder is the label."""
 
-    def __init__(self, inputs: str, kind: str) -> None:
+    def __init__(self, inputs: str, kind: str, folders: str | None = None) -> None:
+        levels = ["label"] if folders is None else levels_of(folders)
         self._files = find_files(inputs, "--inputs")
         if os.path.exists(os.path.expanduser(inputs)):  # a glob says for itself which files it means
             self._files = _of_kind(self._files, inputs, kind)
-        labelled = any(os.sep in key for key, _ in self._files)
-        self.fields = dict.fromkeys(["path", "label"] if labelled else ["path"], Field("string"))
+        found = [
+            printable(folder).split(os.sep) for folder in {os.path.dirname(key) for key, _ in self._files} if folder
+        ]
+        depth = max(map(len, found), default=0)
+        if folders is None and (warning := layout_warning(found)):
+            logging.getLogger("tensormill").warning("%s", harmless(warning))
+        elif folders is not None and any(level in COLUMNS for level in levels[depth:]):
+            raise Refused(f"--folders {folders}: no file lies more than {depth} folder(s) below --inputs {inputs}.")
+        self._levels = {name: levels.index(name) for name in COLUMNS if name in levels[:depth]}
+        self.fields = dict.fromkeys(["path", *self._levels], Field("string"))
 
     def items(self) -> Iterator[Item]:
         for key, path in self._files:
-            folder, nested, _ = printable(key).partition(os.sep)
-            yield Item(key, [printable(key), folder if nested else None][: len(self.fields)], [path])
+            *folders, _ = printable(key).split(os.sep)
+            cells = [folders[level] if level < len(folders) else None for level in self._levels.values()]
+            yield Item(key, [printable(key), *cells], [path])
 
 
 def columns_of(rows: Sequence[Sequence[Any]], fields: dict[str, Field]) -> dict[str, Any]:

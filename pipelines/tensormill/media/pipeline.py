@@ -11,6 +11,7 @@ from tensormill.media.settings import MediaSettings
 if TYPE_CHECKING:
     from tensormill.media.audio.rows import AudioRows
     from tensormill.media.image.rows import ImageRows
+    from tensormill.toolkit import Dataset, StoredDataset
 
 
 class Media(Pipeline):
@@ -27,9 +28,11 @@ class Media(Pipeline):
         self.batch_size = self._kind.batch_size
         self._listing: ManifestListing | FolderListing
         if settings.manifest is not None and settings.inputs is None:
+            if settings.folders is not None:
+                raise Refused("--folders is for --inputs. With --manifest, give the table label and split columns.")
             self._listing = ManifestListing(settings.manifest, settings.dialect, self._kind.names)
         elif settings.inputs and settings.manifest is None:
-            self._listing = FolderListing(settings.inputs, settings.kind)
+            self._listing = FolderListing(settings.inputs, settings.kind, settings.folders)
         else:
             raise Refused("give either --manifest, a table with a path column, or --inputs, a folder.")
         self._listed_fields = self._listing.fields
@@ -72,6 +75,15 @@ class Media(Pipeline):
 
     def usual_exports(self) -> Sequence[str]:
         return ("npz", "hdf5")
+
+    def remarks(self, stored: "StoredDataset") -> Iterable[str]:
+        return self._kind.remarks(stored, self.items())
+
+    @classmethod
+    def open(cls, stored: "StoredDataset", **options: Any) -> "Dataset":
+        from tensormill.media.dataset import MediaDataset
+
+        return MediaDataset(stored, **options)
 
 
 def _kind_of(settings: MediaSettings) -> "ImageRows | AudioRows":

@@ -9,7 +9,7 @@ from tensormill.media.choices import MAX_PIXELS, Features, Resize, Window, flag_
 from tensormill.toolkit import TableSettings
 
 _OF_KIND = {
-    "image": ("size", "resize", "channels", "max_pixels"),
+    "image": ("size", "resize", "channels", "max_pixels", "value_range"),
     "audio": (
         "features", "sample_rate", "max_seconds", "channel", "bands", "window", "window_seconds", "shift_seconds",
         "fft_size", "normalize", "pad_value",
@@ -45,6 +45,13 @@ class MediaSettings(TableSettings):
     fft_size: int | None = setting(None, help="audio: default the window's, for fbank raised to a power of two")
     normalize: Literal["per-file"] | None = setting(None, help="audio: standardise each value over the clip")
     pad_value: float | None = setting(None, help="audio: what --max-seconds pads with (default: 0)")
+
+    folders: str | None = setting(
+        None, kind="selection", metavar="LEVELS", help="what the folders of --inputs are, such as split/label"
+    )
+    value_range: str | None = setting(
+        None, metavar="LOW:HIGH", help="image: the 16-bit, 32-bit or float values that become 0 and 255, or per-image"
+    )
 
     def decoder_options(self) -> dict[str, Any]:
         """The keywords for this kind's decoder."""

@@ -5,9 +5,6 @@ from collections.abc import Iterator
 
 from tensormill import ItemError
 
-_UNKNOWN_SIZE = 0x7FFF_0000
-"""Programs that write to a pipe put a number from here up in place of the size."""
-
 _OGG_FIRST, _OGG_LAST = 2, 4
 _MPEG1 = 3
 _MP3_RATES = {_MPEG1: (44100, 48000, 32000), 2: (22050, 24000, 16000), 0: (11025, 12000, 8000)}
@@ -20,7 +17,7 @@ def whole_file(content: bytes) -> bytes:
     if content.startswith((b"RIFF", b"RF64", b"RIFX", b"FORM")):
         _check_chunks(content)
     elif content.startswith(b"OggS"):
-        _check_pages(content)
+        ogg_pages(content)
     elif content.startswith((b"ID3", b"\xff")):
         return _counted_mp3(content)
     return content
@@ -45,22 +42,26 @@ def _check_chunks(content: bytes) -> None:
         if name == b"ds64":
             long_size = int.from_bytes(content[start + 8 : start + 16], "little")
         elif name in (b"data", b"SSND"):
-            stated = long_size or (size if size < _UNKNOWN_SIZE else 0)
+            stated = long_size or size
             if stated > len(content) - start:
                 raise truncated(f"{len(content) - start:,} of its {stated:,} bytes of samples are there")
             return
 
 
-def _check_pages(content: bytes) -> None:
-    start, flags, ended = 0, 0, False
+def ogg_pages(content: bytes) -> list[memoryview]:
+    """What each page holds. Raises `ItemError` unless they are one whole stream."""
+    start, flags, ended, bodies = 0, 0, False, []
     while content.startswith(b"OggS", start) and start + 27 <= len(content):
         flags, segments = content[start + 5], content[start + 26]
         if ended and flags & _OGG_FIRST:
             raise ItemError("it holds several Ogg streams end to end, and only the first would be read. Split it.")
         ended = ended or bool(flags & _OGG_LAST)
-        start += 27 + segments + sum(content[start + 27 : start + 27 + segments])
+        body = start + 27 + segments
+        start = body + sum(content[start + 27 : body])
+        bodies.append(memoryview(content)[body:start])
     if start > len(content) or not flags & _OGG_LAST:
         raise truncated("the end of its Ogg stream is missing")
+    return bodies
 
 
 def _counted_mp3(content: bytes) -> bytes:

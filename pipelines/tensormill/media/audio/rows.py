@@ -6,9 +6,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from tensormill import Field, ItemError
+from tensormill import Field, Item, ItemError
 from tensormill.media.audio.decoder import AudioDecoder, needs_one_rate, shape_at
 from tensormill.media.audio.waveform import open_sound
+from tensormill.toolkit import StoredDataset
 
 
 class AudioRows:
@@ -38,6 +39,9 @@ class AudioRows:
 
     def setup(self) -> None:
         """Nothing is loaded."""
+
+    def remarks(self, stored: StoredDataset, items: Iterable[Item]) -> Iterable[str]:
+        return ()
 
     def row(self, path: Path) -> dict[str, Any]:
         clip = self._decoder.clip(path)

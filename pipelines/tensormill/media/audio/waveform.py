@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from tensormill import ItemError
 from tensormill.media.audio.damage_checks import chunks_of, truncated, whole_file
+from tensormill.media.audio.piped import with_length
 from tensormill.media.sources import Source, open_source
 
 Signal = NDArray[np.float32]
@@ -64,7 +65,7 @@ def open_sound(source: Source) -> Any:
         if file.seek(0, io.SEEK_END) > MAX_FILE_BYTES:
             raise ItemError(f"the file is past the limit of {MAX_FILE_BYTES >> 30} GiB. Split it into clips.")
         file.seek(0)
-        content = whole_file(file.read())
+        content = whole_file(with_length(file.read()))
     try:
         sound = PlainWav.of(content) or soundfile.SoundFile(_Content(content))
     except soundfile.LibsndfileError as error:

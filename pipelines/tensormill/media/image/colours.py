@@ -4,6 +4,7 @@ import numpy as np
 from PIL import Image, ImageFile
 
 from tensormill import ItemError
+from tensormill.media.image.depth import ADVICE, grey_values, is_deep_grey
 
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _BITS_PER_SAMPLE = 258
@@ -14,7 +15,7 @@ def with_channels(image: Image.Image, channels: int) -> Image.Image:
 
     Alpha that is not wanted is dropped, with no background put behind it.
     """
-    if image.mode in ("I", "F") or image.mode.startswith("I;"):
+    if is_deep_grey(image):
         image = _eight_bit_grey(image)
     grey = channels < 3 or image.mode in ("1", "L", "LA")
     mode = _MODES[(1 if grey else 3) + (channels % 2 == 0)]
@@ -34,12 +35,10 @@ def mend_transparency(png: ImageFile.ImageFile) -> None:
 
 def _eight_bit_grey(image: Image.Image) -> Image.Image:
     """Pillow's own conversion clips where it should scale."""
-    values = np.asarray(image)
+    values = grey_values(image)
     low, high = values.min(), values.max()
     if not (low >= 0 and high <= (255 if image.mode == "F" else 65535)):
-        raise ItemError(
-            f"its values run from {low:g} to {high:g}, so their scale is unknown. Save it with 8 or 16 unsigned bits."
-        )
+        raise ItemError(f"its values run from {low:g} to {high:g}, so their scale is unknown. {ADVICE}")
     if image.mode == "F":
         return Image.fromarray(np.rint(values * (255 if high <= 1 else 1)).astype(np.uint8))
     bits = min(16, getattr(image, "tag_v2", {}).get(_BITS_PER_SAMPLE, [16])[0])
