@@ -16,7 +16,13 @@ _ROWS, _MOST_FIELDS, _LISTED_VALUES = 6, 16, 8
 
 
 def draw(sample: Sample) -> Iterator[Html]:
-    yield tag("div", (_card(place, sample.row(place)) for place in sample.spread(_ROWS)), cls="grid medium")
+    rows = {place: sample.row(place) for place in sample.spread(_ROWS)}
+    for name, field in sample.dataset.schema.items():
+        having = [row for row in rows.values() if len(field.shape) == 2 and row[name] is not None]
+        if field.varies_within and len({len(row[name]) for row in having}) == 1:
+            for row in having:  # Only the second axis varies, as in [bands, frames], so that is the one drawn across.
+                row[name] = row[name].T
+    yield tag("div", (_card(place, row) for place, row in rows.items()), cls="grid medium")
 
 
 def picture(values: NDArray[Any]) -> Html:
