@@ -17,13 +17,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fuzz import episodes_files
-from made.episodes import T0_S, as_plain, json_lines, members, spec, write_episode
+from made.episodes import T0_S, json_lines, members, spec, write_episode
 from tensormill import Refused
 from tensormill.episodes import Rejected, open_episode, tensor_windows
-from tensormill.episodes.spec.model import Stream
 from tensormill.episodes.store import archives
-from tensormill.episodes.streams.reading import _sound_csv
-from tensormill.episodes.streams.table import read_any_table
 from tensormill.episodes.synthetic import pack
 
 ONE_TABLE = spec(
@@ -230,19 +227,6 @@ def test_an_archive_past_the_limit_is_rejected_without_being_unpacked(name, tmp_
 @given(st.randoms(use_true_random=True))
 def test_damaged_files_and_specs_are_rejected_or_refused_but_never_crash(rng):
     episodes_files.once(rng)
-
-
-CELLS = st.sampled_from(["1", "-2.5", "1.234", "+3", "1e3", ".5", " 4 ", "007", "TRUE"] * 9 + ["1,5", "", "1 000", "x"])
-
-
-@given(st.lists(st.tuples(CELLS, CELLS, CELLS), min_size=1, max_size=6), st.sampled_from(",;\t"))
-def test_the_short_cut_for_sound_csv_agrees_with_the_shared_reader(rows, delimiter):
-    stream = Stream("s", "t", "s", fields=("v",), label="fault")
-    data = "\n".join(map(delimiter.join, [("t", "v", "fault"), *rows])).encode()
-    if (quick := _sound_csv(data, stream)) is not None:
-        shared = read_any_table(data, "a.csv", stream)
-        assert as_plain(quick) == as_plain(shared)
-        assert quick.labels.to_pylist() == shared.labels.fill_null("").to_pylist()
 
 
 def test_a_small_parquet_file_of_very_many_rows_is_past_the_limit(tmp_path):

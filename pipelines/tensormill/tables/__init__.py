@@ -10,10 +10,10 @@ from tensormill.tables import limits
 
 if TYPE_CHECKING:
     from tensormill.tables.cells import Ambiguous, Cells
+    from tensormill.tables.content import BadRow, Content, Piece
     from tensormill.tables.dates import parse_stamps
     from tensormill.tables.dialect import Dialect
     from tensormill.tables.documents import read_document
-    from tensormill.tables.formats import BadRow, Content, Piece
     from tensormill.tables.lines import encoding_of, read_line_blocks, read_lines, read_text
     from tensormill.tables.names import folded, local_path, plain_path
     from tensormill.tables.numbers import plain_numbers

@@ -42,4 +42,17 @@ def mask_of(flags: Any) -> NDArray[np.bool_]:
 
 
 def blanks_in(text: Any) -> NDArray[np.bool_]:
-    return mask_of(pc.is_in(pc.utf8_lower(text.fill_null("")), _NO_VALUE))
+    lengths = pc.binary_length(text).fill_null(0).to_numpy()
+    blank, short = lengths == 0, np.flatnonzero((lengths > 0) & (lengths <= 4))
+    if len(short):
+        blank[short] = mask_of(pc.is_in(pc.utf8_lower(text.take(short)), _NO_VALUE))
+    return np.asarray(blank)
+
+
+def bytes_of(text: Any) -> bytes:
+    """All the cells of an Arrow text array, end to end. Searching these is far quicker than searching each cell."""
+    if not len(text) or text.buffers()[2] is None:
+        return b""
+    is_large = text.type in (pa.large_string(), pa.large_binary())
+    offsets = np.frombuffer(text.buffers()[1], np.int64 if is_large else np.int32, text.offset + len(text) + 1)
+    return bytes(memoryview(text.buffers()[2])[offsets[text.offset] : offsets[-1]])

@@ -1,81 +1,20 @@
-"""Delimited text, JSON lines and Parquet, each as column names and pieces of Arrow columns."""
+"""JSON lines and Parquet, each as column names and pieces of Arrow columns."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import islice
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from tensormill.errors import Refused
 from tensormill.tables import limits
+from tensormill.tables.content import PIECE_BYTES, PIECE_ROWS, BadRow, Content, Piece
 from tensormill.tables.dialect import Dialect
-from tensormill.tables.layout import find_layout
 from tensormill.tables.lines import encoding_of, read_lines, read_text
-from tensormill.tables.numbers import POINT, decimals_shown
-from tensormill.tables.records import Record, read_records
+from tensormill.tables.records import Record
 from tensormill.tables.streams import Source, open_source
 from tensormill.text import printable
-
-_PIECE_ROWS, _PIECE_CHARACTERS = 65_536, 32 << 20
-_HEAD_LINES, _HEAD_BYTES = limits.LINES_ABOVE_HEADER + 300, 1 << 20
-
-
-class BadRow(NamedTuple):
-    line: int
-    reason: str
-
-
-@dataclass(frozen=True)
-class Piece:
-    """`lines` is [rows]: each row's line in the file, or in Parquet its number from 1."""
-
-    lines: NDArray[np.int64]
-    columns: list[Any]
-    bad: list[BadRow]
-
-
-@dataclass(frozen=True)
-class Content:
-    """`decimals` are the decimal marks that the first rows prove. `typed` columns have types, not just text."""
-
-    names: list[str]
-    pieces: Callable[[], Iterator[Piece]]
-    decimals: set[str] = field(default_factory=lambda: {POINT})
-    delimiter: str | None = None
-    typed: bool = False
-
-
-def delimited(source: Source, dialect: Dialect, expect: Sequence[str], name: str, *, multiline: bool) -> Content:
-    encoding = encoding_of(source, dialect.encoding, name)
-    head, size = [], 0
-    for line in islice(read_lines(source, encoding, name), _HEAD_LINES):
-        head.append(line)
-        if (size := size + len(line[1])) > _HEAD_BYTES and len(head) > 2:
-            break
-    layout = find_layout(head, dialect.delimiter, expect, name)
-    names = list(layout.header.cells)
-    while not names[-1] and not any(cell for row in layout.sample for cell in row.cells[len(names) - 1 :]):
-        names.pop()
-
-    def records() -> Iterator[Record]:
-        below = islice(read_lines(source, encoding, name), layout.header.line - 1, None)
-        for record in islice(read_records(below, layout.delimiter, multiline=multiline), 1, None):
-            cells = record.cells
-            if record.problem or (len(cells) == len(names) and any(cells)):
-                yield record
-            elif len(cells) > len(names) and not any(cells[len(names) :]) and any(cells):
-                yield Record(record.line, cells[: len(names)])
-            elif any(cells):
-                yield Record(record.line, [], f"{len(cells)} cells, but the header has {len(names)}")
-
-    sample = pa.array([cell for row in layout.sample for cell in row.cells if len(cell) < 40], pa.string())
-    # Between commas, "1,5" is more often a list than a number, so it proves nothing for other columns.
-    decimals = decimals_shown(sample) & {POINT} if layout.delimiter == "," else decimals_shown(sample)
-    return Content(names, lambda: _pieces(records(), len(names)), decimals, layout.delimiter)
 
 
 def json_lines(source: Source, dialect: Dialect, name: str, *, array: bool) -> Content:
@@ -110,7 +49,12 @@ def parquet(source: Source, name: str) -> Content:
         with open_source(source, name) as raw:
             try:
                 file = pq.ParquetFile(raw, pre_buffer=False)
-                yield from [file.schema_arrow] if only_schema else file.iter_batches(8192, use_threads=False)
+                # Rows of numbers alone are small, so more of them are taken at a time.
+                is_small = len(file.schema) <= 32 and all(
+                    pa.types.is_primitive(kind) for kind in file.schema_arrow.types
+                )
+                rows = PIECE_ROWS if is_small else 8192
+                yield from [file.schema_arrow] if only_schema else file.iter_batches(rows, use_threads=False)
             except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
                 raise Refused(f"{name}: not a whole Parquet file ({error}). Copy it again.") from error
 
@@ -134,7 +78,7 @@ def _pieces(records: Iterable[Record], width: int) -> Iterator[Piece]:
         else:
             good.append(record)
             size += sum(map(len, record.cells)) + 16 * width
-        if len(good) + len(bad) >= _PIECE_ROWS or size >= _PIECE_CHARACTERS:
+        if len(good) + len(bad) >= PIECE_ROWS or size >= 2 * PIECE_BYTES:
             yield _piece(good, bad, width)
             good, bad, size = [], [], 0
     yield _piece(good, bad, width)

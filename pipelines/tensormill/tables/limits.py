@@ -5,6 +5,9 @@ LINE_BYTES = 256 << 20
 
 COLUMNS = 16_384
 LINES_ABOVE_HEADER = 200
+LINES_OF_PREAMBLE = 1_000
+"""Above the rows of a logger's table."""
+
 LINES_IN_A_CELL = 100_000
 DOCUMENT_BYTES = 16 << 20
 """A spec, a recipe or a profile."""

@@ -59,9 +59,11 @@ def read_lines(source: Source, encoding: str | None = None, name: str | None = N
     """(number from 1, bytes without the line end) for each line of `read_line_blocks`, blank ones too."""
     number = 1
     for block in read_line_blocks(source, encoding, name):
-        lines = block.split(b"\n")[:-1]
-        yield from enumerate(lines, number)
-        number += len(lines)
+        cut = block.find(b"\n", 1 << 16) + 1 if number == 1 else 0  # many callers want only the first lines
+        for part in (block[:cut], block[cut:]):
+            lines = part.split(b"\n")[:-1]
+            yield from enumerate(lines, number)
+            number += len(lines)
 
 
 def read_text(

@@ -7,9 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tensormill.tables.cells import Ambiguous, Cells, blanks_in, mask_of
+from tensormill.tables.cells import Ambiguous, Cells, blanks_in, bytes_of, mask_of
 
 POINT, COMMA = "point", "comma"
+_FIRST_CELLS = 64
+_COMMA_TO_POINT = bytes.maketrans(b",.", b".x")
 _MARKS = {POINT: (r"\.", ","), COMMA: (",", r"\.")}
 
 
@@ -30,6 +32,11 @@ def decimals_shown(text: Any) -> set[str]:
 
 def decimal_of(text: Any, elsewhere: set[str]) -> str | None:
     """A column's decimal mark, or None if it has no need of one. `elsewhere` are those the rest of the file shows."""
+    data = bytes_of(text)
+    if data.isascii() and b"." not in data and b"," not in data:
+        return None
+    if len(shown := decimals_shown(text[:_FIRST_CELLS])) == 1 and _simple_numbers(text, *shown) is not None:
+        return shown.pop()
     tidy = _tidied(text)
     point, comma = (_matches(tidy, decimal) for decimal in (POINT, COMMA))
     for_point, for_comma = point & ~comma, comma & ~point
@@ -56,6 +63,10 @@ _CURE = "Add --decimal point or --decimal comma."
 
 def plain_numbers(text: Any, decimal: str) -> Any:
     """Each cell as a program would write it, or null if it is no number."""
+    if _are_digits(text) or (
+        decimal == POINT and not bytes_of(text).translate(None, b"-.0123456789") and _cast(text) is not None
+    ):
+        return text
     tidy = _tidied(text)
     plain = pc.replace_substring_regex(tidy, rf"^\+|[ '’{_MARKS[decimal][1]}]", "")
     return pc.if_else(_matches(tidy, decimal), pc.replace_substring(plain, ",", "."), None)
@@ -63,9 +74,14 @@ def plain_numbers(text: Any, decimal: str) -> Any:
 
 def parse_numbers(text: Any, decimal: str) -> Cells:
     """float64. The text "nan" is a value, not a blank."""
-    plain, blank = plain_numbers(text, decimal), blanks_in(text)
-    values = np.array(plain.cast(pa.float64()).to_numpy(zero_copy_only=False), np.float64)
-    return Cells(values, blank, mask_of(plain.is_null()) & ~blank)
+    if (numbers := _simple_numbers(text, decimal)) is not None:
+        blank = mask_of(numbers.is_null()) if numbers.null_count else np.zeros(len(text), bool)
+    else:
+        numbers, blank = plain_numbers(text, decimal).cast(pa.float64()), blanks_in(text)
+    values = np.array(numbers.to_numpy(zero_copy_only=False), np.float64)
+    return Cells(
+        values, blank, mask_of(numbers.is_null()) & ~blank if numbers.null_count else np.zeros(len(text), bool)
+    )
 
 
 def parse_integers(text: Any, decimal: str) -> Cells:
@@ -76,6 +92,33 @@ def parse_integers(text: Any, decimal: str) -> Cells:
     except pa.ArrowInvalid:
         whole = pa.array([None if cell is None else _whole(cell) for cell in plain.to_pylist()], pa.int64())
     return Cells(np.array(whole.fill_null(0).to_numpy()), blank, mask_of(whole.is_null()) & ~blank)
+
+
+def _simple_numbers(text: Any, decimal: str) -> Any:
+    """The quick way: float64 with null for blanks, if Arrow can read every other cell by itself. Otherwise None."""
+    if b"(" in bytes_of(text):  # Arrow reads "nan(1)"
+        return None
+    if decimal == COMMA and text.type == pa.string() and len(text):
+        valid, offsets, data = text.buffers()
+        swapped = pa.py_buffer(data.to_pybytes().translate(_COMMA_TO_POINT)) if data else data
+        text = pa.Array.from_buffers(text.type, len(text), [valid, offsets, swapped], offset=text.offset)
+    elif decimal == COMMA:
+        return None
+    if (numbers := _cast(text)) is None and (blank := blanks_in(text)).any():
+        numbers = _cast(pc.if_else(blank, None, text))
+    return numbers
+
+
+def _cast(text: Any) -> Any:
+    try:
+        text[:_FIRST_CELLS].cast(pa.float64())  # a cast that fails still tries every cell
+        return text.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+
+
+def _are_digits(text: Any) -> bool:
+    return pc.all(pc.ascii_is_decimal(text)).as_py() is not False
 
 
 def _whole(cell: str) -> int | None:

@@ -11,8 +11,8 @@ A fault of the whole file raises `Refused`, which names it. A fault of one row i
 import contextlib
 import json
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -20,10 +20,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tensormill.errors import Refused, nearest
-from tensormill.tables import dates, formats, numbers
+from tensormill.tables import dates, delimited, formats, numbers
 from tensormill.tables.cells import Ambiguous, Cells, blanks_in, mask_of
+from tensormill.tables.content import BadRow, Content
 from tensormill.tables.dialect import Dialect
-from tensormill.tables.formats import BadRow, Content
 from tensormill.tables.lines import read_lines
 from tensormill.tables.names import folded
 from tensormill.tables.streams import Source, name_of, open_source
@@ -115,7 +115,9 @@ class Chunk:
         except pa.ArrowException:
             cells = [None if cell is None else json.dumps(cell, default=str) for cell in column.to_pylist()]
             column = pa.array(cells, pa.string())
-        return pc.if_else(pc.equal(column, ""), None, column)
+        return (
+            pc.if_else(pc.equal(column, ""), None, column) if pc.min(pc.binary_length(column)).as_py() == 0 else column
+        )
 
     def numbers(self, name: str) -> Cells:
         """float64. true and false are 1 and 0."""
@@ -123,6 +125,8 @@ class Chunk:
         if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
             values = np.array(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
             return Cells(values, mask_of(column.is_null()), np.zeros(len(self), bool))
+        if pa.types.is_boolean(column.type):
+            return replace(self, columns={name: column.cast(pa.int8())}).numbers(name)
         text = self.text(name)
         cells = numbers.parse_numbers(text, self.decimal(name))
         for word, value in (("true", 1.0), ("false", 0.0)) if cells.unreadable.any() else ():
@@ -136,10 +140,25 @@ class Chunk:
 
     def stamps(self, name: str) -> Cells:
         """Dates and times as int64 ns since 1970, in UTC."""
+        if pa.types.is_timestamp((column := self.raw(name)).type):
+            return dates.typed_stamps(column)
         text = self.text(name)
+        if (cells := dates.iso_stamps(text)) is not None:
+            return cells
         with self._placed(name):
-            order = self.table.dialect.date_order or self.table.style("date", name, lambda: dates.date_order_of(text))
+            order = self.table.dialect.date_order or self.table.style("date", name, lambda: self._date_order(name))
         return dates.parse_stamps(text, order)
+
+    def _date_order(self, name: str) -> str | None:
+        """If these rows leave the order open, later rows of the file may still show it."""
+        try:
+            return dates.date_order_of(self.text(name))
+        except Ambiguous:
+            for chunk in self.table.chunks():
+                with contextlib.suppress(Ambiguous):
+                    if order := dates.date_order_of(chunk.text(name)):
+                        return order
+            raise
 
     def decimal(self, name: str) -> str:
         table = self.table
@@ -180,11 +199,19 @@ def open_table(
     expect: Sequence[str] = (),
     name: str | None = None,
     multiline: bool = True,
+    layout: Literal["table", "logger", "literal"] = "table",
+    columns: Sequence[str] = (),
 ) -> Table:
     """The format is told from the content. `expect` are names that the header may have, which helps to find it
     below a title. `name` is for messages. Without `multiline`, a quoted cell must end on its own line.
+
+    The `layout` says how delimited text is read. "logger" skips a preamble, rows of units and comments, and keeps
+    rows whose cells are all empty. "literal" guesses nothing and trims nothing. `columns` names the columns of a file
+    without a header.
     """
     name = name_of(source, name)
+    if layout == "literal":
+        return Table(name, delimited.literal(source, dialect.delimiter or ",", name), dialect)
     with open_source(source, name) as file:
         magic = file.read(4)
     if magic in _OTHER_FORMATS:
@@ -194,7 +221,9 @@ def open_table(
     start = _first_characters(source, dialect, name)
     if start.startswith((b"[{", b"{")) or name.lower().endswith((".jsonl", ".ndjson")):
         return Table(name, formats.json_lines(source, dialect, name, array=start.startswith(b"[{")), dialect)
-    return Table(name, formats.delimited(source, dialect, expect, name, multiline=multiline), dialect)
+    logger = layout == "logger"
+    content = delimited.delimited(source, dialect, expect, name, multiline=multiline, logger=logger, columns=columns)
+    return Table(name, content, dialect)
 
 
 def _first_characters(source: Source, dialect: Dialect, name: str) -> bytes:

@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 
 from tensormill import Refused
 from tensormill.episodes.spec.model import Stream
+from tensormill.episodes.streams.clocks import TIME_OF_DAY
 from tensormill.episodes.streams.readings import mask_of
-from tensormill.episodes.streams.table import TIME_OF_DAY, stamp_cells
+from tensormill.episodes.streams.table import stamp_cells
 from tensormill.tables import Chunk
 
 _TIME_WORDS = {"t", "ts", "time", "timestamp", "stamp", "datetime", "date", "epoch", "elapsed", "uptime", "clock"}

@@ -1,10 +1,8 @@
 """Find a stream in an episode and read it: by the letter in a .tar.zst archive, and forgivingly elsewhere."""
 
-from dataclasses import replace
 from typing import cast
 
 import numpy as np
-import pyarrow.compute as pc
 
 from tensormill import Refused
 from tensormill.episodes.rejected import UNREADABLE, Rejected
@@ -23,12 +21,13 @@ def read_stream(episode: Episode, stream: Stream, spec: Spec) -> tuple[Readings,
     if (name := _member_for(episode, stream, spec)) is None:
         held = ", ".join(sorted(episode.members)[:12]) or "nothing"
         return no_readings(stream), f"{stream.file or 'one table'} is needed, and the episode holds {held}"
-    if episode.form == forms.NATIVE and stream.format == "jsonl":  # The member is read where it lies, with no copy.
+    is_strict = episode.form == forms.NATIVE and not stream.needs_table_reader
+    if is_strict and stream.format == "jsonl":  # The member is read where it lies, with no copy.
         return _ordered(read_jsonl(memoryview(cast(bytes, episode.members[name])).cast("B"), stream), name, stream)
     data = episode.read(name)
     check_parquet_size(data, name, episode.max_unpacked_bytes)
     try:
-        if episode.form == forms.NATIVE and stream.format != "parquet":
+        if is_strict and stream.format != "parquet":
             readings = read_native_csv(data, stream)
         else:
             readings = _read_forgivingly(data, name, stream)
@@ -53,11 +52,10 @@ def _member_for(episode: Episode, stream: Stream, spec: Spec) -> str | None:
 
 
 def _read_forgivingly(data: bytes, name: str, stream: Stream) -> Readings:
-    """A file that is just as the spec says leaves nothing to forgive, and is read as fast as in a .tar.zst archive."""
-    if not stream.dialect.encoding and is_utf8(data):
-        readings = (_sound_jsonl if b"{" in data[:4] else _sound_csv)(data, stream)
-        if readings is not None:
-            return readings
+    """JSON lines that are just as the spec says need no forgiving, and are read as fast as in a .tar.zst archive."""
+    is_plain = not (stream.dialect.encoding or stream.needs_table_reader) and b"{" in data[:4] and is_utf8(data)
+    if is_plain and (readings := _sound_jsonl(data, stream)) is not None:
+        return readings
     from tensormill.episodes.streams.table import read_any_table
 
     return read_any_table(data, name, stream)
@@ -70,20 +68,3 @@ def _sound_jsonl(data: bytes, stream: Stream) -> Readings | None:
     has_labels = readings.labels is None or readings.labels.null_count < len(readings)
     samples = np.isfinite(readings.values).sum(axis=1)
     return readings if len(readings) > 0.8 * lines and has_labels and (2 * samples > len(readings)).all() else None
-
-
-def _sound_csv(data: bytes, stream: Stream) -> Readings | None:
-    """If the first line names each column exactly, and below it are only whole rows of unambiguous numbers."""
-    header = data[: max(0, data.find(b"\n"))].decode("utf-8-sig").removesuffix("\r")
-    marks = [mark for mark in ",;\t|" if mark in header]
-    if len(marks) != 1 or stream.dialect.delimiter not in (None, *marks) or stream.dialect.decimal == "comma":
-        return None
-    names, wanted = header.split(marks[0]), {stream.time, stream.label or stream.time, *stream.fields}
-    if stream.date or len({name.strip() for name in names}) < len(names) or not wanted <= set(names):
-        return None
-    if b'"' in data or (marks != [","] and b"," in data):
-        return None
-    readings = read_native_csv(data, replace(stream, delimiter=marks[0]))
-    if readings.faults or not np.isfinite(readings.values).all():
-        return None
-    return replace(readings, labels=pc.utf8_trim_whitespace(readings.labels)) if stream.label else readings

@@ -2,53 +2,77 @@
 
 import json
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tensormill.episodes.spec.model import Stream
+from tensormill import Refused
+from tensormill.episodes.spec.stream import Stream
+from tensormill.episodes.streams.clocks import Clock, column_holding
 from tensormill.episodes.streams.json_values import as_labels, as_numbers, at_path
-from tensormill.episodes.streams.readings import Readings, bad_rows, joined, no_readings
-from tensormill.episodes.streams.timestamps import stamps_of
-from tensormill.tables import Cells, Chunk, Table, open_table, plain_numbers
+from tensormill.episodes.streams.readings import Readings, bad_rows, joined, mask_of, no_readings
+from tensormill.tables import Cells, Chunk, Table, folded, open_table
 from tensormill.toolkit import nearest
 
-TIME_OF_DAY = r"^(\d\d?:\d\d)"
 _USUAL = ",;\t|"  # delimiters that the shared reader finds by itself, so that a file may differ from the spec
 
 
 def read_any_table(data: bytes, name: str, stream: Stream) -> Readings:
     """The good rows, in the file's order. Raises `Refused` for a fault of the whole file."""
-    wanted = [column for column in (stream.time, stream.date, *stream.fields, stream.label) if column]
-    table = open_table(data, stream.dialect, expect=wanted, name=name)
-    if _holder(table, stream.time) is None and not stream.dialect.delimiter and stream.delimiter not in _USUAL:
-        table = open_table(data, replace(stream.dialect, delimiter=stream.delimiter), expect=wanted, name=name)
-    absent = [column for column in wanted if _holder(table, column) is None]
+    return joined(list(table_pieces(open_stream_table(data, name, stream), stream)), stream)
+
+
+def open_stream_table(source: Path | bytes, name: str, stream: Stream) -> Table:
+    """The table, read as the spec says. If that does not find the stream's columns, other ways are tried."""
+    wanted = _wanted(stream)
+    key_columns = stream.time_columns or wanted[:1]
+    dialects = [stream.dialect]
+    if not stream.dialect.delimiter and stream.delimiter not in _USUAL:
+        dialects.append(replace(stream.dialect, delimiter=stream.delimiter))
+    tried: list[Table | Refused] = []
+    for is_logger in [True] if stream.logger_layout or stream.rate_hz or stream.columns else [False, True]:
+        for dialect in dialects:
+            try:
+                table = open_table(
+                    source,
+                    dialect,
+                    expect=wanted,
+                    name=name,
+                    layout="logger" if is_logger else "table",
+                    columns=stream.columns,
+                )
+            except Refused as error:
+                tried.append(error)
+                continue
+            if all(column_holding(table, column) for column in key_columns):
+                return table
+            tried.append(table)
+    if isinstance(tried[0], Refused):
+        raise tried[0]
+    return tried[0]
+
+
+def table_pieces(table: Table, stream: Stream) -> Iterator[Readings]:
+    """The good rows of each chunk, in the file's order. A last, empty piece has the faults of the whole file."""
+    absent = [column for column in _wanted(stream) if column_holding(table, column) is None]
     faults = {
-        f"missing_column:{column}": f'{name} has no column "{column}"; {nearest(column, table.columns)}'
+        f"missing_column:{column}": f'{table.name} has no column "{column}"; {nearest(column, table.columns)}'
         for column in absent
     }
-    if stream.time in absent or stream.date in absent:
-        return no_readings(stream).with_faults(faults)
-    misreads = _Misreads()
-    readings = joined([_read_chunk(chunk, stream, misreads) for chunk in table.chunks()], stream)
-    return readings.with_faults(faults | misreads.faults())
+    misreads, clock = _Misreads(), Clock(stream)
+    if set(absent).isdisjoint(stream.time_columns) and len(absent) < max(1, len(_wanted(stream))):
+        yield from (_read_chunk(chunk, stream, clock, misreads) for chunk in table.chunks())
+    yield no_readings(stream).with_faults(faults | misreads.faults())
 
 
 def stamp_cells(chunk: Chunk, stream: Stream) -> Cells:
-    column = _holder(chunk.table, stream.time) or stream.time
-    raw = chunk.raw(column)
-    if stream.unit != "iso" and not pa.types.is_timestamp(raw.type):
-        t_ns, good = stamps_of(plain_numbers(chunk.text(column), chunk.decimal(column)), stream.unit)
-        return Cells(t_ns, np.zeros(len(chunk), bool), ~good)
-    if stream.date:
-        text = pc.binary_join_element_wise(chunk.text(stream.date), chunk.text(column), " ")
-    else:
-        text = pc.replace_substring_regex(chunk.text(column), TIME_OF_DAY, r"1970-01-01 \1")
-    return replace(chunk, columns={column: text}).stamps(column)
+    """The stamps of a table's first chunk, or of all its rows at once."""
+    return Clock(stream).stamps(chunk)
 
 
 def number_cells(chunk: Chunk, field: str) -> Cells:
@@ -75,48 +99,72 @@ class _Misreads:
         self._excess: Counter[str] = Counter()
         self._complaints: dict[str, str] = {}
 
-    def count(self, chunk: Chunk, column: str, cells: Cells, wanted: str) -> None:
-        self._excess[column] += int(cells.unreadable.sum()) - int(cells.present.sum())
-        if column not in self._complaints and cells.unreadable.any():
-            self._complaints[column] = _complaint(chunk, column, cells, wanted)
+    def count(self, column: str, cells: Cells, complaint: str) -> None:
+        self._excess[column] += int(np.count_nonzero(cells.unreadable) - np.count_nonzero(cells.present))
+        if complaint:
+            self._complaints.setdefault(column, complaint)
 
     def faults(self) -> dict[str, str]:
         return {f"unreadable_column:{name}": self._complaints[name] for name, n in self._excess.items() if n > 0}
 
 
-def _read_chunk(chunk: Chunk, stream: Stream, misreads: _Misreads) -> Readings:
-    stamps, wanted = stamp_cells(chunk, stream), "a date" if stream.unit == "iso" else f"a stamp in {stream.unit}"
-    stamps = Cells(stamps.values, np.zeros(len(chunk), bool), ~stamps.present)
-    misreads.count(chunk, stream.time, stamps, wanted)
+def _wanted(stream: Stream) -> list[str]:
+    return [column for column in (*stream.time_columns, *stream.fields, stream.label) if column]
+
+
+def _read_chunk(chunk: Chunk, stream: Stream, clock: Clock, misreads: _Misreads) -> Readings:
+    stamps = clock.stamps(chunk)
+    unread = _unread_time(chunk, stream, stamps) if stamps.unreadable.any() else ""
+    misreads.count(stream.time, stamps, unread)
     values = np.empty((len(stream.fields), len(chunk)))
     for row, field in zip(values, stream.fields, strict=True):
-        cells = number_cells(chunk, field)
-        misreads.count(chunk, field, cells, "a number")
+        cells = _without_missing(chunk, field, stream)
+        misreads.count(field, cells, _unread_number(chunk, field, cells) if cells.unreadable.any() else "")
         row[:] = cells.values
-    readings = Readings(stamps.values, values, label_text(chunk, stream.label) if stream.label else None)
+    labels = label_text(chunk, stream.label) if stream.label else None
+    readings = Readings(
+        stamps.values, values, pc.utf8_lower(labels) if stream.label and stream.lower_labels else labels
+    )
     if chunk.bad:
         line, problem = chunk.bad[0]
         readings = readings.with_faults(bad_rows(stream, f"{chunk.table.name}, line {line}: {problem}"))
-    if stamps.unreadable.any():
-        readings = readings.with_faults(bad_rows(stream, _complaint(chunk, stream.time, stamps, wanted)))
-        return readings.take(np.flatnonzero(stamps.present))
+    if unread:
+        return readings.with_faults(bad_rows(stream, unread)).take(np.flatnonzero(stamps.present))
     return readings
 
 
-def _complaint(chunk: Chunk, field: str, cells: Cells, wanted: str) -> str:
-    row, column = int(cells.unreadable.argmax()), _holder(chunk.table, field) or field
-    return f'{chunk.place(row, column)}: "{chunk.text(column)[row].as_py() or "":.60}" is not {wanted}'
+def _without_missing(chunk: Chunk, field: str, stream: Stream) -> Cells:
+    """A field's numbers, blank where the spec says that a value means no sample."""
+    cells = number_cells(chunk, field)
+    if not (codes := [code for column, code in stream.missing if column is None or folded(column) == folded(field)]):
+        return cells
+    numbers = np.array([code for code in codes if not isinstance(code, str)], np.float64)
+    with np.errstate(over="ignore"):  # a code that was once stored as float32 keeps that rounding
+        missing = np.isin(cells.values, np.concatenate([numbers, numbers.astype(np.float32)]))
+    if (words := [code for code in codes if isinstance(code, str)]) and chunk.table.find(field):
+        missing |= mask_of(pc.is_in(chunk.text(field), pa.array(words)))
+    return Cells(np.where(missing, np.nan, cells.values), cells.blank | missing, cells.unreadable & ~missing)
 
 
-def _holder(table: Table, field: str) -> str | None:
-    """The column that is this field, or that holds it: "q" for "q.0"."""
-    while field and not (column := table.find(field)):
-        field = field.rpartition(".")[0] if table.content.delimiter is None else ""
-    return column if field else None
+def _unread_time(chunk: Chunk, stream: Stream, stamps: Cells) -> str:
+    row = int(stamps.unreadable.argmax())
+    if not (columns := [column_holding(chunk.table, name) or name for name in stream.time_columns]):
+        return f'{chunk.table.name}, line {chunk.lines[row]}: at this "rate_hz", it lies over 292 years in'
+    value = " ".join(chunk.text(column)[row].as_py() or "" for column in columns)
+    place = f'{chunk.place(row, columns[-1])}: "{value:.60}"'
+    if stream.time_format:
+        return f'{place} does not fit the "time_format", which is "{stream.time_format}"'
+    wanted = "a date" if stream.unit == "iso" else f"a stamp in {stream.unit}"
+    return f"{place} is not {wanted}" + '. If it is a time, give the stream a "time_format"' * bool(value.strip())
+
+
+def _unread_number(chunk: Chunk, field: str, cells: Cells) -> str:
+    row, column = int(cells.unreadable.argmax()), column_holding(chunk.table, field) or field
+    return f'{chunk.place(row, column)}: "{chunk.text(column)[row].as_py() or "":.60}" is not a number'
 
 
 def _inner_values(chunk: Chunk, field: str) -> Any:
-    if (column := _holder(chunk.table, field)) is None:
+    if (column := column_holding(chunk.table, field)) is None:
         return [None] * len(chunk)
     return at_path(containers(chunk, column), field.split(".", column.count(".") + 1)[-1])
 
