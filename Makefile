@@ -5,7 +5,7 @@ BIN = $(VENV)/bin
 RIVALS = $(VENV)/rivals
 INSTALLED_FROM = pyproject.toml hatch_build.py pipelines/tensormill/episodes/streams/json_kernel.py
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-queues lint bench
 
 demo: $(VENV)/.has-base
 	$(BIN)/tensormill demo
@@ -13,6 +13,11 @@ demo: $(VENV)/.has-base
 test: $(VENV)/.has-test
 	$(BIN)/python -m compileall -q pipelines cluster
 	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+
+# Real schedulers in network namespaces. This needs root, and the packages that docs/clusters.md names.
+QUEUES ?= slurm sge htcondor
+test-queues: $(VENV)/.has-test
+	TENSORMILL_TEST_QUEUES="$(QUEUES)" $(BIN)/pytest tests/cluster/test_real_queues.py $(ARGS)
 
 lint: $(VENV)/.has-lint
 	$(BIN)/ruff check .

@@ -6,12 +6,15 @@ server must start before the driver imports Dask.
 """
 
 import contextlib
+import functools
 import importlib
 import multiprocessing.forkserver
 import multiprocessing.resource_tracker
 import multiprocessing.spawn
 import os
 import signal
+import sys
+import threading
 import warnings
 from collections.abc import Callable, Coroutine, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -19,7 +22,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 if TYPE_CHECKING:
     from concurrent.futures import Future
 
-    from distributed import Client, Nanny, Scheduler, Worker
+    from distributed import Client, LocalCluster, Nanny, Scheduler, Worker
 
 T = TypeVar("T")
 
@@ -28,6 +31,8 @@ LATE_WORKER_IMPORTS = ("distributed.http.statics", "tornado.platform.asyncio", "
 
 TIMEOUT_DUMP_PREFIX = "Timeout ("
 """How faulthandler starts the stack of a timeout. Nothing else tells a timeout from an ordinary exit with code 1."""
+
+_USERS, _OVERRIDING = "tensormill_users", threading.Lock()
 
 _FORK_SERVER: Any = multiprocessing.forkserver._forkserver
 
@@ -72,23 +77,36 @@ def main_module_hidden() -> contextlib.AbstractContextManager[None]:
     return _replaced(multiprocessing.spawn, "get_preparation_data", without_main)
 
 
-def add_exit_hook(nanny: "Nanny", hook: Callable[[int, int, int], None]) -> None:
+def add_exit_hook(nanny: "Nanny", hook: Callable[[int, int | None, int], None]) -> Callable[[], None]:
     """Call `hook` when a nanny's worker ends, before it is restarted. A `NannyPlugin` is not told of that.
 
     The hook gets the exit code, the pid that the nanny last killed for its memory, and the memory limit in bytes.
+    Return a function that removes this hook and leaves those of other builds.
     """
-    restart, memory = nanny._on_worker_exit, nanny.memory_manager
 
     async def report_and_restart(code: int) -> None:
-        hook(code, memory._last_terminated_pid, memory.memory_limit)
-        await restart(code)
+        for each in list(_users(nanny)):
+            with contextlib.suppress(Exception):  # Nothing may keep the nanny from restarting its worker.
+                memory = nanny.memory_manager
+                each(code, getattr(memory, "_last_terminated_pid", None), memory.memory_limit)
+        await type(nanny)._on_worker_exit(nanny, code)
 
-    nanny._on_worker_exit = report_and_restart
+    return _override(nanny, "_on_worker_exit", report_and_restart, hook)
 
 
-def remove_exit_hook(nanny: "Nanny") -> None:
-    """Undo `add_exit_hook`, so that a borrowed cluster is left as it was."""
-    vars(nanny).pop("_on_worker_exit", None)
+def keep_nannies(cluster: "LocalCluster") -> Callable[[], None]:
+    """Stop a cluster from closing nannies, and return a function that undoes this.
+
+    Some time after each crash, a `SpecCluster` closes the nanny for good if its worker is absent at that moment, as it
+    is after a further crash. The setting for that delay would also reach every other cluster of this process.
+    """
+    base = importlib.import_module("distributed.deploy.cluster").Cluster
+    return _override(cluster, "_update_worker_status", functools.partial(base._update_worker_status, cluster), object())
+
+
+def is_adaptive(cluster: object) -> bool:
+    """Return whether `adapt` was called on a cluster, which then starts workers when tasks need them."""
+    return getattr(cluster, "_adaptive", None) is not None
 
 
 def pause(worker: "Worker") -> None:
@@ -161,8 +179,42 @@ def load_dashboard_on_demand(scheduler: "Scheduler") -> None:
             if not self.loaded:
                 self.loaded, dashboard = True, importlib.import_module("distributed.dashboard.scheduler")
                 dashboard.connect(scheduler.http_application, scheduler.http_server, scheduler, prefix="/")
+                scheduler.http_application.applications[-1].transforms[:0] = self.transforms
 
     scheduler.http_application.add_application(Loader())
+
+
+def add_page_transform(scheduler: "Scheduler", transform: type) -> Callable[[], None]:
+    """Pass the dashboard's pages through a Tornado `OutputTransform`, and return a function that stops that.
+
+    Dask fixes the entries of the top bar when the dashboard starts, and has no setting for them.
+    """
+    for application in scheduler.http_application.applications:
+        application.transforms.insert(0, transform)
+
+    def remove() -> None:
+        for application in scheduler.http_application.applications:
+            application.transforms[:] = [other for other in application.transforms if other is not transform]
+
+    return remove
+
+
+def edit_progress_bars(edit: Callable[[dict[str, dict[str, int]]], None]) -> Callable[[], None] | None:
+    """Let `edit` change the counts behind the bars on /status, and return a function that stops that.
+
+    The counts are by state and then by name. Return None if no dashboard is loaded yet, rather than load Bokeh.
+    """
+    module = sys.modules.get("distributed.dashboard.components.scheduler")
+    if not hasattr(module, "progress_quads"):
+        return None
+
+    def edited_bars(counts: dict[str, dict[str, int]], *layout: int) -> Any:
+        for each in _users(module):
+            each(counts)
+        return original(counts, *layout)
+
+    original = importlib.import_module("distributed.diagnostics.progress_stream").progress_quads
+    return _override(module, "progress_quads", edited_bars, edit, original)
 
 
 def start_performance_report(client: "Client", start: float) -> Callable[[], str]:
@@ -215,3 +267,26 @@ def override_pool_pickling(reducer: Callable[[Any, Any], Any]) -> None:
     from multiprocessing.reduction import ForkingPickler
 
     ForkingPickler.reducer_override = reducer  # type: ignore[method-assign]
+
+
+def _users(owner: object) -> list[Any]:
+    users: list[Any] = vars(owner).get(_USERS, [])
+    return users
+
+
+def _override(
+    owner: object, method: str, replacement: object, user: object, original: object = None
+) -> Callable[[], None]:
+    """Replace a method of one object until each of its users has called the function that it got."""
+    with _OVERRIDING:
+        vars(owner).update({_USERS: [*_users(owner), user], method: replacement})
+
+    def leave() -> None:
+        with _OVERRIDING:
+            vars(owner)[_USERS] = [other for other in _users(owner) if other is not user]
+            if not _users(owner):
+                del vars(owner)[_USERS]
+                vars(owner).pop(method, None)
+                vars(owner).update({method: original} if original else {})
+
+    return leave

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from tensormill_cluster.jobqueue.profile import Profile
 
@@ -44,11 +44,23 @@ class Request:
     dashboard_address: str | None = None
     performance_report: Path | None = None
     verbose: bool = False
+    log_folder: Path | None = None  # Jobs' logs go here, and stay if a job fails or `has_failures` at the end.
+    has_failures: Callable[[], bool] = lambda: False
+
+
+class JobRow(NamedTuple):
+    """What the dashboard shows of a job. `name` starts the names of its workers."""
+
+    id: str
+    name: str
+    state: str
+    connected: int
+    workers: int
 
 
 @dataclass
 class Cluster:
-    """A cluster that is ready for tasks.
+    """A cluster, which is ready for tasks once `wait_for_workers` has returned.
 
     `slots` is how many tasks it runs at once, which changes as workers come and go. `check` raises ClusterError once
     the cluster can no longer be expected to finish the work.
@@ -61,3 +73,9 @@ class Cluster:
     most_workers: int | None = None  # Set when a borrowed cluster has more workers than the build may use.
     cores_per_worker: int | None = None  # Set when a borrowed cluster's workers must be told how many cores they have.
     log_topic: str = "tensormill-log"  # The Dask events that carry what tasks log.
+    wait_for_workers: Callable[[], None] = lambda: None
+    jobs: Callable[[], list[JobRow]] = list
+    stranded: frozenset[str] = frozenset()  # The keys of tasks that wait on a worker which will not run them.
+    # The driver sets the last two.
+    demand: int | None = None  # How many workers the remaining work can use, or None if it can use them all.
+    tasks_ended: int = 0

@@ -35,7 +35,8 @@ def traces(client):
     rules = scheduler.http_application.default_router.rules
     hooks = client.run(lambda dask_worker: "_on_worker_exit" in vars(dask_worker), nanny=True)
     plugins = [*scheduler.plugins, *scheduler.nanny_plugins, *scheduler.worker_plugins]
-    return client.nthreads(), plugins, dict(scheduler.task_metadata), list(rules), hooks
+    transforms = [list(application.transforms) for application in scheduler.http_application.applications]
+    return client.nthreads(), plugins, list(rules), hooks, transforms, set(vars(client.cluster))
 
 
 def test_a_running_cluster_is_used_by_address_or_file_and_left_as_it_was(client, build, tmp_path):

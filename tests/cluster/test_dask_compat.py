@@ -1,6 +1,7 @@
 """One test for each private or undocumented name that dask_compat relies on, against the installed libraries."""
 
 import asyncio
+import inspect
 import os
 import socket
 import subprocess
@@ -18,6 +19,7 @@ from tornado.web import RequestHandler
 
 from commands import wait_until
 from tensormill_cluster import dask_compat
+from tensormill_cluster.dashboard.status import TopBarScript, count_items
 
 
 def python(code, folder):
@@ -102,10 +104,13 @@ if __name__ == "__main__":
     assert python(code, tmp_path) == "__main__\n"
 
 
-def test_add_exit_hook_reports_a_kill_for_memory_and_remove_exit_hook_undoes_it(own):
+def test_add_exit_hook_reports_a_kill_for_memory_until_it_is_removed(own):
     (nanny,), exits = own.cluster.workers.values(), []
     pid, before = nanny.pid, set(vars(nanny))
-    dask_compat.add_exit_hook(nanny, lambda *ended: exits.append(ended))
+    remove_other = dask_compat.add_exit_hook(nanny, lambda *ended: None)
+    remove_broken = dask_compat.add_exit_hook(nanny, lambda *ended: 1 / 0)
+    remove = dask_compat.add_exit_hook(nanny, lambda *ended: exits.append(ended))
+    remove_other()
 
     def exceed_the_limit():
         memory = nanny.memory_manager
@@ -116,7 +121,8 @@ def test_add_exit_hook_reports_a_kill_for_memory_and_remove_exit_hook_undoes_it(
     nanny.loop.add_callback(exceed_the_limit)
     assert wait_until(lambda: exits)[0][1:] == (pid, 2**30)
     assert own.submit(os.getpid, pure=False).result() != pid
-    dask_compat.remove_exit_hook(nanny)
+    remove()
+    remove_broken()
     assert "_on_worker_exit" not in set(vars(nanny)) - before
 
 
@@ -223,3 +229,32 @@ def test_job_script_gives_the_script_and_the_commands(scheduler, submit, cancel)
 
 def test_pbs_memory_rounds_up():
     assert dask_compat.pbs_memory(20 * 2**30 + 1) == "21GB"
+
+
+def test_keep_nannies_stops_a_cluster_from_scheduling_a_nannys_end_and_is_adaptive_sees_adapt(own):
+    cluster = own.cluster
+    assert "lost-worker-timeout" in inspect.getsource(cluster._update_worker_status)
+    first, second = dask_compat.keep_nannies(cluster), dask_compat.keep_nannies(cluster)
+    first()
+    assert "lost-worker-timeout" not in inspect.getsource(cluster._update_worker_status.func)
+    second()
+    assert "_update_worker_status" not in vars(cluster)
+    assert not dask_compat.is_adaptive(cluster)
+    cluster.adapt(minimum=1, maximum=1).stop()
+    assert dask_compat.is_adaptive(cluster)
+
+
+def test_add_page_transform_and_edit_progress_bars_change_the_status_page_until_they_are_removed(client):
+    from distributed.dashboard.components import scheduler as components
+
+    scheduler, original = client.cluster.scheduler, components.progress_quads
+    remove = dask_compat.add_page_transform(scheduler, TopBarScript)
+    assert "build-top-bar.js" in get(scheduler, "/workers")
+    remove()
+    assert "build-top-bar.js" not in get(scheduler, "/workers")
+    stages = [{"name": "my stage", "done": 7, "failed": 1, "total": 30}]
+    remove = dask_compat.edit_progress_bars(lambda counts: count_items(counts, [{"stages": stages}]))
+    states = ("all", "memory", "erred", "released", "processing", "waiting", "queued", "no_worker")
+    assert components.progress_quads({state: {"my_stage": 4} for state in states})["done"] == ["7 / 30"]
+    remove()
+    assert components.progress_quads is original

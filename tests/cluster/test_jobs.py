@@ -2,9 +2,9 @@
 
 import pytest
 
-from tensormill_cluster.jobqueue.commands import JobStatus
 from tensormill_cluster.jobqueue.job_logs import why_no_workers
 from tensormill_cluster.jobqueue.jobs import JobPool, JobPoolSpec
+from tensormill_cluster.jobqueue.listing import JobStatus
 from tensormill_cluster.request import ClusterError, JobRefused, Request
 
 RUNNING, PENDING = JobStatus(True, "RUNNING"), JobStatus(False, "PENDING (Resources)")
@@ -16,6 +16,7 @@ class Site:
     def __init__(self, folder, workers, workers_per_job=1):
         self.jobs, self.sizes, self.workers, self.warnings = {}, [], {}, []
         self.now, self.limit, self.answers, self.listings, self.folder = 0.0, 100, True, 0, folder
+        self.busy, self.demand, self.forbids_cancel = [], None, False
         spec = JobPoolSpec(workers, workers_per_job, lambda name, count: count, folder)
         self.pool = JobPool(self, spec, Request(folder, lambda text: None, self.warnings.append), lambda: self.now)
 
@@ -32,13 +33,18 @@ class Site:
         return dict(self.jobs) if self.answers else None
 
     def cancel(self, job_ids):
+        if not self.answers or self.forbids_cancel:
+            return "no"
         self.jobs = {job: state for job, state in self.jobs.items() if job not in job_ids}
-        return self.answers
+        return ""
+
+    def why_failed(self, job_id):
+        return "disk quota"
 
     def wait(self, seconds):
         for _ in range(seconds):
             self.now += 1
-            self.pool.poll(self.workers)
+            self.pool.poll(self.workers, self.busy, self.demand)
 
     def start(self, job):
         self.jobs[job], self.workers[f"{job}-0"] = RUNNING, False
@@ -106,7 +112,7 @@ def test_no_job_is_written_off_while_the_queue_does_not_answer(tmp_path):
     site.wait(3600)
     assert site.sizes == [1]
     site.pool.cancel_all()
-    assert site.warnings == ["the queue did not answer, so cancel these jobs yourself: job1"]
+    assert site.warnings == ["these jobs could not be cancelled, so cancel them yourself: job1\n  | no"]
 
 
 def test_first_jobs_that_all_die_end_the_build_with_their_log(tmp_path):
@@ -156,3 +162,50 @@ def test_a_limit_on_jobs_leaves_the_build_with_those_it_has_until_it_lifts(tmp_p
 def test_a_job_without_a_log_points_to_the_file_system(tmp_path):
     (tmp_path / "job.sh").touch()
     assert "file system that every node has" in why_no_workers(tmp_path)
+
+
+def test_idle_and_waiting_jobs_go_back_near_the_end_and_return_with_more_work(tmp_path):
+    site = Site(tmp_path, 4)
+    site.wait(1)
+    for job in ("job1", "job2", "job3"):
+        site.start(job)
+    site.busy, site.demand = ["job2-0"], 1
+    site.wait(10)
+    assert len(site.jobs) == 4
+    site.wait(15)
+    assert (list(site.jobs), site.warnings, site.pool.had_trouble) == (["job2"], [], False)
+    assert [row.state for row in site.pool.rows()] == ["RUNNING", *["given back"] * 3]
+    site.demand = None
+    site.wait(10)
+    assert len(site.jobs) == 4
+
+
+def test_a_job_that_is_stuck_while_it_ends_is_replaced(tmp_path):
+    site = started(tmp_path, 1)
+    site.workers, site.jobs["job1"] = {}, JobStatus(False, "COMPLETING", leaving=True)
+    site.wait(5)
+    assert list(site.jobs) == ["job2"]
+
+
+def test_a_held_job_is_cancelled_and_the_schedulers_reason_is_shown(tmp_path):
+    site = Site(tmp_path, 1)
+    site.wait(1)
+    site.jobs["job1"] = JobStatus(False, "Held", failed=True)
+    with pytest.raises(ClusterError, match=r"It says:\n  \| disk quota"):
+        site.wait(5)
+    assert site.jobs == {}
+
+
+def test_a_refused_cancel_names_every_job_that_is_left(tmp_path, monkeypatch):
+    monkeypatch.setattr("tensormill_cluster.jobqueue.jobs._DRAIN_S", 0)
+    site = started(tmp_path, 1)
+    site.workers, site.forbids_cancel = {}, True
+    site.wait(200)
+    site.pool.cancel_all()
+    assert site.warnings[-1] == "these jobs could not be cancelled, so cancel them yourself: job2 job1\n  | no"
+
+
+def test_a_sites_epilogue_does_not_change_the_advice(tmp_path):
+    (tmp_path / "job.out").write_text("Requested walltime: 01:00:00\nMemory limit: 2G\nTime limit: 1h")
+    (tmp_path / "job.err").write_text("python: No such file or directory")
+    assert why_no_workers(tmp_path).endswith("Mend `python` or `setup` in the profile.")

@@ -1,15 +1,11 @@
 """A scheduler and two workers, each in a network namespace that the test makes, joined only to each other."""
 
 import contextlib
-import os
 import re
-import signal
-import subprocess
-import sys
 
 import pytest
 
-import needs
+from cluster.sites.network import Network, address
 from commands import finished, wait_until
 from made import files
 
@@ -25,31 +21,14 @@ def load_and_tell(path):
 """
 
 
-class Network:
-    """Node 1 has the bridge, the scheduler and the driver."""
+class DaskNetwork(Network):
+    """Node 1 has the scheduler and the driver."""
 
-    def __init__(self, stack):
-        self._stack, self._holders = stack, {}
-        for node in (1, 2, 3):
-            self._holders[node] = self._start(["unshare", "--net", "sh", "-c", "echo; exec sleep 3600"])
-            self._holders[node].stdout.readline()
-        self.ip(1, "link add name hub type bridge", "address add 10.77.0.1/24 dev hub", "link set hub up")
-        for node in (2, 3):
-            cable = f"link add name to{node} type veth peer name eth0 netns {self._holders[node].pid}"
-            self.ip(1, cable, f"link set to{node} master hub up")
-            self.ip(node, f"address add 10.77.0.{node}/24 dev eth0", "link set eth0 up")
-        for node in self._holders:
-            self.ip(node, "link set lo up")
-
-    def ip(self, node, *commands):
-        subprocess.run([*self._inside(node), "ip", "-batch", "-"], input="\n".join(commands), text=True, check=True)
-
-    def python(self, node, *arguments, through=(), **popen):
-        variables = os.environ | QUICK_TO_GIVE_UP | {"NODE": str(node)}
-        return self._start([*self._inside(node), *through, sys.executable, "-m", *arguments], env=variables, **popen)
+    def python(self, node, *arguments, **options):
+        return super().python(node, *arguments, variables=QUICK_TO_GIVE_UP | {"NODE": node}, **options)
 
     def dask(self, node, *arguments, **options):
-        where = ["--host", f"10.77.0.{node}", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+        where = ["--host", address(node), "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
         process = self.python(node, "dask", *arguments, *where, **options)
         said = ""
         while not re.search("Scheduler at|Registered to", said):
@@ -57,28 +36,11 @@ class Network:
             assert line, said
             said += line
 
-    def _inside(self, node):
-        return ["nsenter", "--net", "--target", str(self._holders[node].pid)]
-
-    def _start(self, command, **popen):
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        process = self._stack.enter_context(subprocess.Popen(command, start_new_session=True, **pipes | popen))
-        self._stack.callback(self._end, process)
-        return process
-
-    @staticmethod
-    def _end(process):
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-
 
 @pytest.fixture
-def network():
-    for name in ("ip", "unshare", "nsenter"):
-        needs.program(name)
-    needs.need(subprocess.run(["unshare", "--net", "--mount", "true"]).returncode == 0, "namespaces need root")
+def network(tmp_path_factory):
     with contextlib.ExitStack() as stack:
-        network = Network(stack)
+        network = DaskNetwork(stack, tmp_path_factory.mktemp("network"), 3)
         network.dask(1, "scheduler")
         network.dask(2, "worker", SCHEDULER, "--nthreads", "1")
         yield network

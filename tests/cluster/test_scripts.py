@@ -1,4 +1,4 @@
-"""Only Slurm is run anywhere in these tests. The others' scripts are read, and their commands are stand-ins."""
+"""Job scripts are read as text here, and the schedulers' commands are stand-ins."""
 
 import json
 import subprocess
@@ -7,9 +7,11 @@ from dataclasses import replace
 
 import pytest
 
-from tensormill_cluster.jobqueue.commands import JobStatus, QueueCommands
+from tensormill_cluster.jobqueue.commands import QueueCommands
+from tensormill_cluster.jobqueue.listing import JobStatus
 from tensormill_cluster.jobqueue.profile import Profile
 from tensormill_cluster.jobqueue.scripts import make_job
+from tensormill_cluster.jobqueue.site import command_environment, environment_script
 from tensormill_cluster.request import JobRefused
 
 SITE = Profile(
@@ -37,10 +39,10 @@ DIRECTIVES = {
     ],
     "lsf": [
         *("#BSUB -q short", '#BSUB -P "lab"', "#BSUB -W 26:30", "#BSUB -n 4", '#BSUB -R "span[hosts=1]"'),
-        *("#BSUB -M 12885", '#BSUB -gpu "num=2"', "#BSUB --own"),
+        *("#BSUB -M 12885", '#BSUB -R "rusage[mem=12885]"', '#BSUB -gpu "num=2"', "#BSUB --own"),
     ],
     "sge": [
-        *("#$ -q short", "#$ -P lab", "#$ -l h_rt=26:30:00", "#$ -pe smp 4", "#$ -l h_vmem=3072M,gpu=2"),
+        *("#$ -q short", "#$ -P lab", "#$ -l h_rt=26:30:00", "#$ -pe smp 4", "#$ -l h_vmem=5120M,gpu=0.5"),
         *("#$ -S /bin/bash", "#$ --own"),
     ],
     "htcondor": [
@@ -80,7 +82,7 @@ ANSWERS = {  # the submitting command and what it prints, then the listing comma
     "htcondor": (
         ("condor_submit", "Submitting job(s).\n1 job(s) submitted to cluster 41."),
         ("condor_q", "41.0 2\n42.0 1\n43.0 5"),
-        "1",
+        "Idle",
     ),
 }
 
@@ -104,10 +106,11 @@ def stand_in(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("scheduler", DIRECTIVES)
 def test_a_job_script_asks_for_what_the_profile_says(scheduler, tmp_path, monkeypatch):
-    (tmp_path / "lsf.conf").write_text("LSF_UNIT_FOR_LIMITS=MB\n")
+    (tmp_path / "lsf.conf").write_text('LSF_UNIT_FOR_LIMITS="MB"\n')
     monkeypatch.setenv("LSF_ENVDIR", str(tmp_path))
     own = "own = (a == 1)" if scheduler == "htcondor" else "--own"
-    script = job_of(replace(SITE, scheduler=scheduler, directives=(own,))).text
+    job = job_of(replace(SITE, scheduler=scheduler, directives=(own,)))
+    script = job.setup + job.text
     assert [line for line in DIRECTIVES[scheduler] if line not in script.splitlines()] == []
     in_order = ["module load python", "/local/$USER", f"python3 -P -m tensormill_cluster.worker.job_main {ADDRESS}"]
     assert sorted(in_order, key=script.index) == in_order
@@ -121,8 +124,9 @@ def test_a_sites_own_parallel_environment_replaces_smp():
 
 
 def test_htcondor_leaves_command_substitution_to_the_shell():
-    script = job_of(replace(SITE, scheduler="htcondor", setup=("export A=$(nproc)",))).text
-    assert "export A=$(DOLLAR)(nproc)" in script
+    job = job_of(replace(SITE, scheduler="htcondor", python="$(which python)", setup=("# why", "export A=$(nproc)")))
+    assert "\n# why\nexport A=$(nproc)\n" in job.setup
+    assert ". ./setup.sh; $(DOLLAR)(which python) -P" in job.text
 
 
 def test_paths_reach_the_worker_as_they_are(tmp_path, monkeypatch):
@@ -148,7 +152,8 @@ def test_a_schedulers_answers_are_understood(scheduler, stand_in, tmp_path):
     assert queue.submit(job, tmp_path / "job1") == "41"
     assert (tmp_path / "job1" / f"{submit[0]}.stdin").read_text() == (job.text if scheduler == "lsf" else "")
     listed = queue.listed()
-    assert (listed.keys(), listed["41"].running, listed["42"]) == ({"41", "42"}, True, JobStatus(False, waiting))
+    assert (listed["41"].running, listed["42"]) == (True, JobStatus(False, waiting))
+    assert listed["43"].leaving or listed["43"].failed
 
 
 def test_a_refusal_is_passed_on_in_the_schedulers_words(stand_in, tmp_path):
@@ -161,3 +166,46 @@ def test_a_machine_without_the_scheduler_says_so(stand_in, tmp_path):
     with pytest.raises(JobRefused, match="sbatch is not on the PATH"):
         QueueCommands("slurm").submit(job_of(SITE), tmp_path / "job1")
     assert QueueCommands("slurm").listed() is None
+
+
+def test_a_job_on_another_slurm_cluster_is_listed_and_cancelled_there(stand_in, tmp_path):
+    stand_in("sbatch", "Submitted batch job 41 on cluster east")
+    (tmp_path / "squeue").write_text('#!/bin/sh\ncase "$*" in *=east) echo "CLUSTER: east"; echo 41 PENDING;; esac')
+    (tmp_path / "scancel").write_text('#!/bin/sh\necho "$*" >> cancelled')
+    for name in ("squeue", "scancel"):
+        (tmp_path / name).chmod(0o755)
+    queue = QueueCommands("slurm")
+    job_id = queue.submit(job_of(replace(SITE, directives=("--clusters=east,west",))), tmp_path / "job1")
+    assert queue.listed() == {job_id: JobStatus(False, "PENDING")}
+    assert (queue.cancel([job_id]), (tmp_path / "cancelled").read_text()) == ("", "--clusters=east 41\n")
+
+
+def test_a_sites_sbatch_defaults_hold_unless_the_profile_says_otherwise(monkeypatch):
+    for name in ("ACCOUNT", "PARTITION", "QOS", "RESERVATION", "GRES", "TIMELIMIT"):
+        monkeypatch.setenv(f"SBATCH_{name}", "x")
+    kept = command_environment(job_of(replace(SITE, account="", directives=("-qlong",))).text)
+    assert {name for name in kept if name.startswith("SBATCH_")} == {"SBATCH_ACCOUNT", "SBATCH_RESERVATION"}
+
+
+def test_a_job_gets_the_drivers_variables_but_keeps_its_own(monkeypatch):
+    for name, value in {"ODD": "it's $HOME\n`x`", "OWN": "driver", "TMPDIR": "/driver"}.items():
+        monkeypatch.setenv(name, value)
+    script = environment_script() + 'echo "$ODD|$OWN|$TMPDIR"'
+    shown = subprocess.check_output(["/bin/bash"], input=script, env={"OWN": "job"}, text=True)
+    assert shown == "it's $HOME\n`x`|job|\n"
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "line"),
+    [
+        ("slurm", "#SBATCH --cpus-per-task=12"),
+        ("pbs", "ncpus=12"),
+        ("lsf", "#BSUB -n 12"),
+        ("sge", "#$ -pe smp 12"),
+        ("htcondor", "MY.DaskWorkerCores = 12"),
+    ],
+)
+def test_a_job_asks_for_each_workers_cores_and_gives_it_one_thread(scheduler, line):
+    job = job_of(replace(SITE, scheduler=scheduler, cores_per_worker=3))
+    assert line in job.text and "OMP_NUM_THREADS=3" in job.setup + job.text
+    assert job.text.rpartition("--nthreads ")[2].startswith("1 ")

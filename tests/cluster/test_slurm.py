@@ -1,7 +1,6 @@
 """Builds on a real one-node Slurm, which these tests start and stop."""
 
 import contextlib
-import importlib
 import json
 import os
 import re
@@ -19,7 +18,7 @@ import pytest
 
 import needs
 from commands import cli, finished, started, wait_until
-from made import files
+from made import files, positions
 from tensormill_cluster.jobqueue.profile import examples
 
 pytestmark = pytest.mark.xdist_group("slurm")
@@ -29,10 +28,10 @@ import os
 import time
 from pathlib import Path
 
-from tensormill.{name}.pipeline import {cls}
+from tensormill.positions.pipeline import Positions
 
 
-class Gated({cls}):
+class Gated(Positions):
     '''The batch with the middle item says which job has it, and waits for a file.'''
 
     def items(self):
@@ -67,10 +66,14 @@ def slurm():
     needs.program("slurmctld")
     needs.need(os.geteuid() == 0, "the one-node Slurm needs root")
     # Not under pytest's own folder, whose path is too long for munge's socket.
-    with tempfile.TemporaryDirectory(prefix="slurm-") as folder, pytest.MonkeyPatch.context() as patch:
+    with (
+        tempfile.TemporaryDirectory(prefix="slurm-") as folder,
+        pytest.MonkeyPatch.context() as patch,
+        reserved_pair_of_ports() as port,
+    ):
         patch.setenv("SLURM_CONF", f"{folder}/slurm.conf")
         try:
-            subprocess.run(["bash", script, "up", folder, str(free_pair_of_ports())], check=True)
+            subprocess.run(["bash", script, "up", folder, str(port)], check=True)
             yield
         finally:
             subprocess.run(["bash", script, "down", folder], check=True)
@@ -84,12 +87,20 @@ def no_job_is_left(slurm):
     assert left == []
 
 
-def free_pair_of_ports():
+@contextlib.contextmanager
+def reserved_pair_of_ports():
+    """The daemons bind their ports later, so an abstract socket keeps other runs of these tests off them meanwhile."""
     for port in range(16817, 17817, 2):
-        with socket.socket() as first, socket.socket() as second, contextlib.suppress(OSError):
-            first.bind(("127.0.0.1", port))
-            second.bind(("127.0.0.1", port + 1))
-            return port
+        with socket.socket(socket.AF_UNIX) as claim:
+            try:
+                claim.bind(f"\0tensormill-test-slurm-{port}")
+                for one in (port, port + 1):
+                    with socket.socket() as trial:
+                        trial.bind(("127.0.0.1", one))
+            except OSError:
+                continue
+            yield port
+            return
     raise OSError("no two ports are free")
 
 
@@ -109,11 +120,10 @@ def listening(folder):
     return {one.laddr.ip for process in ours for one in process.net_connections() if one.status == "LISTEN"}
 
 
-@pytest.mark.parametrize("name", ["episodes", "positions"])
-def test_a_build_with_a_job_cancelled_midway_has_the_digest_of_its_local_run(name, build, tmp_path):
-    settings = importlib.import_module(f"made.{name}").settings(tmp_path)
-    local = build(name, tmp_path / "local", **settings)
-    (tmp_path / "gated.py").write_text(GATED.format(name=name, cls=name.title()))
+def test_positions_with_a_job_cancelled_midway_have_the_digest_of_their_local_run(build, tmp_path):
+    settings = positions.settings(tmp_path)
+    local = build("positions", tmp_path / "local", **settings)
+    (tmp_path / "gated.py").write_text(GATED)
     (tmp_path / "recipe.json").write_text(json.dumps(settings, default=str))
     flags = ["--config", "recipe.json", "--out-dir", "out", "--dashboard-address", "127.0.0.1:0", "--json"]
     with started(

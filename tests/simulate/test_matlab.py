@@ -1,6 +1,7 @@
 """MATLAB needs a licence, so these run against a stand-in for its Engine API."""
 
 import os
+import re
 import subprocess
 import sys
 from concurrent.futures import Future
@@ -42,6 +43,13 @@ class Session:
             future.set_result(self.seeds.append(*arguments))
             return future
         fields, [vector], number = arguments
+        if not all(re.fullmatch(r"[A-Za-z]\w{0,62}", field, re.ASCII) for field in fields):
+            raise ValueError("invalid field for MATLAB struct")
+        self.fields = list(fields)
+        if "-no-toolbox" in self.options:
+            report = "  File fit.m, line 3, in fit\nLicense checkout failed.\nLicense Manager Error -4\n"
+            future.set_exception(self.api.MatlabExecutionError(report))
+            return future
         errors = {
             1: self.api.MatlabExecutionError("\n  File model.m, line 3, in model\nno convergence\n"),
             2: self.api.TimeoutError(),
@@ -72,8 +80,9 @@ def api(monkeypatch):
 
 @pytest.fixture
 def process(tmp_path):
-    def run(**settings):
-        (tmp_path / "p.csv").write_text("name;min;max;domain\nx;1;2;in\ny;3;4;in\na;0;0;out\nb;0;0;out\n")
+    def run(names=(), **settings):
+        more = "".join(f"{name};1;2;in\n" for name in names)
+        (tmp_path / "p.csv").write_text("name;min;max;domain\nx;1;2;in\ny;3;4;in\na;0;0;out\nb;0;0;out\n" + more)
         model = generator("out", "in", engine=matlab(tmp_path))(lambda s: s.engine.call("model", s, s.array(), s.index))
         pipeline = Simulate(parameters=tmp_path / "p.csv", generators=model, num_samples=6, **settings)
         pipeline.check()
@@ -112,3 +121,17 @@ def test_a_missing_engine_api_names_its_package(process, monkeypatch):
     monkeypatch.setitem(sys.modules, "matlab.engine", None)
     with pytest.raises(Outage, match="pip install matlabengine"):
         process()
+
+
+def test_a_toolbox_without_a_licence_is_an_outage(api, process):
+    with pytest.raises(Outage, match=r"refused a licence in model: License checkout failed\. License Manager Error -4"):
+        process(matlab_options="-no-toolbox")
+
+
+def test_names_that_no_struct_can_hold_are_changed_aloud_unless_they_clash(api, process, caplog):
+    caplog.set_level("WARNING")
+    assert sorted(process(names=["2θ", "flow rate"]).rejected) == [1, 2, 3]
+    assert api.sessions[-1].fields == ["x", "y", "x2_", "flow_rate"]
+    assert 'MATLAB gets "flow rate" as the field flow_rate.' in caplog.messages
+    with pytest.raises(Outage, match='"a b" and "a-b" would both be the field a_b'):
+        process(names=["a b", "a-b"])

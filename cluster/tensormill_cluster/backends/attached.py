@@ -4,16 +4,17 @@ import contextlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from distributed import Client, Security, SpecCluster
+from distributed import Client, LocalCluster, Scheduler, Security, SpecCluster, Status
 
 from tensormill_cluster import dask_compat
-from tensormill_cluster.backends.monitor import Monitor, WaitNotice
+from tensormill_cluster.backends.monitor import Monitor
+from tensormill_cluster.backends.no_workers import NoWorkerGuard
 from tensormill_cluster.execution.blame import exits_recorded
 from tensormill_cluster.request import Cluster, ClusterError, Request
 from tensormill_cluster.worker.preflight import Requirements, unmet_requirements
 
 _CONNECT_S, _ANSWER_S, _BUSY_ANSWER_S = 15, 45, 5
-_NO_WORKERS = "waiting for workers: the scheduler has none"
+_STRANDED_POLLS = 10
 
 
 @contextlib.contextmanager
@@ -48,12 +49,16 @@ def attached(client: Client, request: Request) -> Iterator[Cluster]:
     cluster = Cluster(client, 0, _link(client), most_workers=request.workers, cores_per_worker=request.cores_per_worker)
     checker = _WorkerChecker(cluster, request)
     checker.poll()
-    with exits_recorded(client, request.shared_folder), Monitor(checker.poll, 1.0, join=False) as monitor:
+    with contextlib.ExitStack() as stack:
+        if isinstance(client.cluster, LocalCluster):
+            stack.callback(dask_compat.keep_nannies(client.cluster))
+        stack.enter_context(exits_recorded(client, request.shared_folder))
+        monitor = stack.enter_context(Monitor(checker.poll, 1.0, join=False))
         cluster.check = monitor.check
         if not cluster.slots:
             placeholder = client.submit(int, pure=False)  # An adaptive cluster needs a task to scale up.
             try:
-                monitor.wait_until(lambda: cluster.slots > 0, lambda: _NO_WORKERS, request.patience_s)
+                monitor.wait_until(lambda: cluster.slots > 0, lambda: checker.guard.state, request.patience_s)
             finally:
                 placeholder.release()
         if request.memory_limit or request.dashboard_address:
@@ -65,6 +70,8 @@ def attached(client: Client, request: Request) -> Iterator[Cluster]:
             )
         for warning in setting_warnings(client.scheduler_info(n_workers=-1)["workers"].values()):
             request.warn(warning)
+        if request.log_folder:
+            request.say("what workers print stays in the logs of the cluster that they belong to")
         yield cluster
 
 
@@ -115,14 +122,15 @@ class _WorkerChecker:
     """Checks each worker that joins, and keeps the cluster's number of slots up to date."""
 
     def __init__(self, cluster: Cluster, request: Request) -> None:
-        self._cluster, self._wait_notice = cluster, WaitNotice(request.say)
+        self._cluster, self.guard = cluster, NoWorkerGuard(cluster, request.say)
+        self._polls_waiting: dict[str, int] = {}  # By the key of each task that waits on a paused worker.
         self._needs = Requirements.of_driver(request.inputs, request.shared_folder)
         self._known: Mapping[str, int] = {}
 
     def poll(self) -> None:
         cluster = self._cluster
         try:
-            threads = cluster.client.nthreads()
+            threads, paused = cluster.client.run_on_scheduler(_worker_states)
             if joined := [worker for worker in threads if worker not in self._known]:
                 inspect_workers(cluster.client, joined, self._needs, at_work=cluster.slots > 0)
         except OSError as error:
@@ -130,9 +138,20 @@ class _WorkerChecker:
         self._known = threads
         if threads:
             cluster.slots = sum(list(threads.values())[: cluster.most_workers])
-            self._wait_notice.reset()
-        else:
-            self._wait_notice(_NO_WORKERS)
+        self._polls_waiting = {key: self._polls_waiting.get(key, 0) + 1 for keys in paused for key in keys}
+        cluster.stranded = frozenset(key for key, polls in self._polls_waiting.items() if polls >= _STRANDED_POLLS)
+        self.guard.poll(len(threads) - len(paused), len(paused))
+
+
+def _worker_states(dask_scheduler: Scheduler) -> tuple[dict[str, int], list[list[str]]]:
+    """Return each worker's threads, and the tasks of each paused worker that runs none.
+
+    Dask pauses a worker that uses much memory until it can spill some. Our tasks hold nothing that it could spill.
+    """
+    workers = dask_scheduler.workers.values()
+    paused = [worker for worker in workers if worker.status == Status.paused and not worker.executing]
+    threads = {worker.address: worker.nthreads for worker in workers}
+    return threads, [[str(task.key) for task in worker.processing] for worker in paused]
 
 
 def _inspect_scheduler(client: Client) -> None:

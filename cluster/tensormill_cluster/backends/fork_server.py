@@ -25,20 +25,29 @@ OUR_SAFE_PATH = "tensormill"
 _our_server_pids: list[int | None] = []
 
 
+def uses_linux_features() -> bool:
+    """Return whether workers may rely on Linux. TENSORMILL_START_METHOD=spawn forces the way of other systems."""
+    return sys.platform == "linux" and os.environ.get("TENSORMILL_START_METHOD") != "spawn"
+
+
 @contextlib.contextmanager
 def fork_server(modules: Sequence[str] = (), cores: int = 1) -> Iterator[str]:
     """Start a fork server that imports `modules`, and yield the multiprocessing start method for workers.
 
-    A nested block reuses the outer block's server. A process can have only one fork server, so if the user's own code
-    has started it, workers are spawned instead.
+    A nested block reuses the outer block's server. Workers are spawned instead where forking is unsafe, as on macOS,
+    or if the user's own code has started the one fork server that a process can have.
     """
-    if (pid := dask_compat.fork_server_pid()) or sys.platform != "linux":
-        yield "forkserver" if pid in _our_server_pids else "spawn"
+    defaults = {"PYTHONHASHSEED": "6640", "PYTHONSAFEPATH": OUR_SAFE_PATH}
+    variables = {name: os.environ.get(name, value) for name, value in defaults.items()}
+    if (pid := dask_compat.fork_server_pid()) and pid in _our_server_pids:
+        yield "forkserver"
+        return
+    if pid or not uses_linux_features():
+        with environment({"PYTHONSAFEPATH": variables["PYTHONSAFEPATH"]}):
+            yield "spawn"
         return
     preloaded = [*dask_compat.LATE_WORKER_IMPORTS, "tensormill_cluster.execution.dask_executor", *modules]
-    defaults = {"PYTHONHASHSEED": "6640", "PYTHONSAFEPATH": OUR_SAFE_PATH}
-    variables = {name: os.environ.get(name, value) for name, value in defaults.items()} | WORKER_ENVIRONMENT
-    variables |= thread_variables(cores)
+    variables |= WORKER_ENVIRONMENT | thread_variables(cores)
     with dask_compat.fork_server_preload([*preloaded, "tensormill_cluster.worker.fork_template"]):
         try:
             with environment(variables), _sigint_blocked():

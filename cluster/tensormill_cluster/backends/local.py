@@ -10,12 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import dask
 import psutil
-from dask.system import cpu_count
 from distributed import Client, LocalCluster
-from distributed.system import memory_limit
 
 from tensormill_cluster import dask_compat
 from tensormill_cluster.backends.fork_server import WORKER_ENVIRONMENT, environment, fork_server
+from tensormill_cluster.backends.machine import open_files_for, usable_cores, usable_memory
+from tensormill_cluster.backends.monitor import Monitor
+from tensormill_cluster.backends.no_workers import NoWorkerGuard
 from tensormill_cluster.dashboard.links import dashboard_link
 from tensormill_cluster.execution.blame import ExitRecorder
 from tensormill_cluster.request import Cluster, ClusterError, Request
@@ -34,8 +35,6 @@ WORKER_CONFIG = {
 }
 
 _LOCAL_CONFIG = {
-    # Without this, LocalCluster forgets a worker that crashes often, and then waits for ever.
-    "distributed.deploy.lost-worker-timeout": "1h",
     # An item may hold the GIL for as long as its time limit allows.
     "distributed.scheduler.worker-ttl": None,
     # Each server's clock would otherwise take the GIL from the work fifty times a second.
@@ -50,12 +49,13 @@ _LOCAL_CONFIG = {
 def local_cluster(request: Request) -> Iterator[Cluster]:
     """Start workers on this machine, and kill them when the block ends."""
     cores = request.cores_per_worker or 1
-    room = max(1, cpu_count() // cores)
+    room = max(1, usable_cores() // cores)
     workers = request.workers or min(room, request.most_workers or room)
     variables = dask.config.get("distributed.nanny.pre-spawn-environ") | WORKER_ENVIRONMENT | thread_variables(cores)
     config = WORKER_CONFIG | _LOCAL_CONFIG | {"distributed.nanny.pre-spawn-environ": variables}
     config["distributed.worker.profile.enabled"] = request.performance_report is not None
     with (
+        open_files_for(workers),
         fork_server(cores=cores) as method,
         dask.config.set(config | {"distributed.worker.multiprocessing-method": method}),
         quiet(request.verbose),
@@ -68,8 +68,14 @@ def local_cluster(request: Request) -> Iterator[Cluster]:
         dask_compat.start_resource_tracker()
         starting = starter.submit(_start, request, workers)
         try:
-            cluster, client = starting.result()
-            yield Cluster(client, workers, dashboard_link(cluster.scheduler))
+            local, client = starting.result()
+            cluster = Cluster(client, workers, dashboard_link(local.scheduler))
+            guard = NoWorkerGuard(cluster, request.say)
+            if request.log_folder:
+                request.say("what workers print appears here, on stderr")
+            with Monitor(lambda: guard.poll(len(local.scheduler.workers)), 1.0, join=False) as monitor:
+                cluster.check = monitor.check
+                yield cluster
         finally:
             if starting.exception() is None:
                 _stop(*starting.result())
@@ -103,15 +109,18 @@ def _start(request: Request, workers: int) -> tuple[LocalCluster, Client]:
             dashboard_address=request.dashboard_address or "127.0.0.1:8787",
             scheduler_kwargs={"dashboard": False},
             worker_dashboard_address=None,
-            memory_limit=request.memory_limit or memory_limit() // workers,
+            memory_limit=request.memory_limit or usable_memory() // workers,
             silence_logs=logging.INFO if request.verbose else logging.CRITICAL,
             preload=["tensormill_cluster.worker.exit_with_parent"],
         )
     except (OSError, RuntimeError, ValueError) as error:
         raise ClusterError(f"The local cluster did not start: {error.__cause__ or error}") from error
+    dask_compat.keep_nannies(cluster)
     dask_compat.load_dashboard_on_demand(cluster.scheduler)
     for nanny in cluster.workers.values():
-        ExitRecorder(request.shared_folder).setup(nanny)
+        # A nanny calls `teardown` on its plugins when it closes.
+        recorder = nanny.plugins["exit-recorder"] = ExitRecorder(request.shared_folder)
+        recorder.setup(nanny)
     return cluster, Client(cluster, set_as_default=False)
 
 

@@ -65,14 +65,14 @@ class Monitor:
 class WaitNotice:
     """Tells the user that a wait is still going on, at intervals that double."""
 
-    def __init__(self, say: Callable[[str], None]) -> None:
-        self._say = say
+    def __init__(self, say: Callable[[str], None], clock: Callable[[], float] = time.monotonic) -> None:
+        self._say, self._clock = say, clock
         self.reset()
 
     def reset(self) -> None:
-        self._since, self._due_s = time.monotonic(), _FIRST_NOTICE_S
+        self._since, self._due_s = self._clock(), _FIRST_NOTICE_S
 
     def __call__(self, state: str) -> None:
-        if (waited_s := time.monotonic() - self._since) >= self._due_s:
+        if (waited_s := self._clock() - self._since) >= self._due_s:
             self._say(f"{state} ({waited_s:.0f} s so far)")
             self._due_s = waited_s + min(waited_s, _LONGEST_INTERVAL_S)

@@ -1,4 +1,4 @@
-"""The dashboard's /build page, which shows a snapshot that each driver stores in the scheduler's metadata."""
+"""The dashboard's /build page, which shows a snapshot that each driver sends to the scheduler."""
 
 import asyncio
 import contextlib
@@ -11,6 +11,7 @@ from distributed import Client, Scheduler, SchedulerPlugin
 from tornado.web import RequestHandler
 
 from tensormill_cluster import dask_compat
+from tensormill_cluster.dashboard.status import TopBarScript, count_items
 
 _NAME = "tensormill-build-page"
 _EVERY_S = 0.5
@@ -26,7 +27,7 @@ def build_page(client: Client, snapshot: Callable[[], dict[str, Any]]) -> Iterat
         with contextlib.suppress(Exception):  # If the scheduler is gone, the build itself reports that.
             await client.run_on_scheduler(_open, key, client.id)
             while not over.is_set():
-                await client.set_metadata([_NAME, key], snapshot())
+                await client.run_on_scheduler(_store, key, snapshot())
                 with contextlib.suppress(TimeoutError):
                     await asyncio.wait_for(over.wait(), _EVERY_S)
             await client.run_on_scheduler(_close, key)
@@ -46,10 +47,21 @@ class _BuildPagePlugin(SchedulerPlugin):  # type: ignore[misc]
 
     def __init__(self, scheduler: Scheduler) -> None:
         self.clients: dict[str, str] = {}  # Maps each snapshot's key to the id of its client.
+        self.snapshots: dict[str, dict[str, Any]] = {}
         self._scheduler = scheduler
         routes = [(r"/build", _PageHandler), (r"/build\.json", _SnapshotsHandler, {"scheduler": scheduler})]
-        self._remove_routes = dask_compat.add_routes(scheduler, routes)
+        self._undo = [dask_compat.add_routes(scheduler, [*routes, (r"/build-top-bar\.js", _TopBarHandler)])]
+        self._undo.append(dask_compat.add_page_transform(scheduler, TopBarScript))
+        self._edits_bars = False
         scheduler.add_plugin(self, name=_NAME)
+
+    def store(self, key: str, snapshot: dict[str, Any]) -> None:
+        self.snapshots[key] = snapshot
+        if not self._edits_bars and (
+            undo := dask_compat.edit_progress_bars(lambda counts: count_items(counts, list(self.snapshots.values())))
+        ):
+            self._edits_bars = True
+            self._undo.append(undo)
 
     def remove_client(self, scheduler: Scheduler, client: str) -> None:
         """Drop the snapshots of a client that has gone, so that a killed driver leaves nothing behind."""
@@ -58,10 +70,10 @@ class _BuildPagePlugin(SchedulerPlugin):  # type: ignore[misc]
 
     def drop(self, key: str) -> None:
         del self.clients[key]
-        self._scheduler.task_metadata.get(_NAME, {}).pop(key, None)
+        self.snapshots.pop(key, None)
         if not self.clients:
-            self._scheduler.task_metadata.pop(_NAME, None)
-            self._remove_routes()
+            for undo in self._undo:
+                undo()
             self._scheduler.remove_plugin(_NAME)
 
 
@@ -72,18 +84,28 @@ class _PageHandler(RequestHandler):
         self.write(Path(__file__).with_suffix(".html").read_text(encoding="utf-8").replace("NONCE", nonce))
 
 
+class _TopBarHandler(RequestHandler):
+    def get(self) -> None:
+        self.set_header("Content-Type", "text/javascript; charset=utf-8")
+        self.write(Path(__file__).with_name("top_bar.js").read_bytes())
+
+
 class _SnapshotsHandler(RequestHandler):
     def initialize(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
 
     def get(self) -> None:
-        snapshots = self._scheduler.get_metadata([_NAME], default={})
+        snapshots = self._scheduler.plugins[_NAME].snapshots
         self.write({"workers": len(self._scheduler.workers), "builds": list(snapshots.values())})
 
 
 def _open(key: str, client: str, dask_scheduler: Scheduler) -> None:
     page = dask_scheduler.plugins.get(_NAME) or _BuildPagePlugin(dask_scheduler)
     page.clients[key] = client
+
+
+def _store(key: str, snapshot: dict[str, Any], dask_scheduler: Scheduler) -> None:
+    dask_scheduler.plugins[_NAME].store(key, snapshot)
 
 
 def _close(key: str, dask_scheduler: Scheduler) -> None:

@@ -1,10 +1,9 @@
 """Send tasks to the cluster a wave at a time, so that the graph stays small however long the job is."""
 
 import contextlib
-import re
 import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import CancelledError
 from functools import partial
 from pathlib import Path
@@ -17,8 +16,9 @@ from distributed import Future, KilledWorker
 
 from tensormill_cluster import dask_compat
 from tensormill_cluster.backends.fork_server import environment
+from tensormill_cluster.execution.activity import ActivityReader
 from tensormill_cluster.execution.blame import Breadcrumb, TaskRestarted, diagnose_death
-from tensormill_cluster.execution.executor import Death, Result, Task, Watch, Workload
+from tensormill_cluster.execution.executor import Activity, Death, Result, Task, Watch, Workload, task_name
 from tensormill_cluster.execution.log_relay import logs_sent
 from tensormill_cluster.execution.results import ResultQueue
 from tensormill_cluster.execution.worker_limit import WorkerLimit
@@ -49,12 +49,22 @@ class _TaskContext(NamedTuple):
 
 
 class DaskExecutor(Generic[Task, Result]):
-    """An `Executor` on a Dask cluster. `crumbs` is a folder that the driver and every worker can write."""
+    """An `Executor` on a Dask cluster. `crumbs` is a folder that the driver and every worker can write.
 
-    def __init__(self, cluster: Cluster, workload: Workload[Task, Result], crumbs: Path) -> None:
+    About once a second, `collect` tells `on_activity` what each submitted task is doing.
+    """
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        workload: Workload[Task, Result],
+        crumbs: Path,
+        on_activity: Callable[[list[Activity[Task]]], None] = lambda activities: None,
+    ) -> None:
+        self._activity, self._on_activity = ActivityReader[Task](crumbs, self._live_workers), on_activity
         most_workers = min(filter(None, (workload.most_workers, cluster.most_workers)), default=None)
         self._cluster, self._limit = cluster, WorkerLimit(cluster.client, most_workers) if most_workers else None
-        self._client, self._name, self._crumbs = cluster.client, _task_name(workload.name), crumbs
+        self._client, self._name, self._crumbs = cluster.client, task_name(workload.name), crumbs
         self._per_item = workload.per_item
         variables = {CORES: str(cluster.cores_per_worker)} if cluster.cores_per_worker else {}
         context = _TaskContext(crumbs, workload.timeout_s, cluster.log_topic, variables)
@@ -89,11 +99,16 @@ class DaskExecutor(Generic[Task, Result]):
 
     def collect(self, timeout_s: float) -> list[tuple[Task, Result | Death | OSError]]:
         ended: list[tuple[Task, Result | Death | OSError]] = []
+        if self._activity.is_due:
+            self._on_activity(self._activity.read({task.name: task.value for task in self._running.values()}))
+        if stranded := self._cluster.stranded:
+            self._client.cancel([future for future in self._running if str(future.key) in stranded])
         for future, result in self._results.take(0.05 if self._dead else timeout_s):
             task = self._running.pop(future)
             if self._limit:
                 self._limit.forget(future)
             future.release()
+            self._cluster.tasks_ended += 1
             if isinstance(result, KilledWorker | TaskRestarted | CancelledError):
                 self._dead.append((task, time.monotonic() + _NANNY_DELAY_S))
             elif isinstance(result, OSError):
@@ -107,6 +122,12 @@ class DaskExecutor(Generic[Task, Result]):
                 self._dead.remove((task, deadline))
                 ended.append((task.value, death))
         return ended
+
+    def _live_workers(self) -> Collection[str]:
+        try:
+            return dict(self._client.nthreads())
+        except Exception:  # If the scheduler is gone, the wait for results reports that.
+            return ()
 
     def close(self, on_each_worker: Callable[[], None] | None = None, wait_s: float = 1.0) -> None:
         for future in self._running:
@@ -127,8 +148,3 @@ def _watched(
         Breadcrumb(context.crumbs, task.name, context.timeout_s) as watch,
     ):
         return [function(task.value, watch)]
-
-
-def _task_name(name: str) -> str:
-    """Make a name one word. The dashboard groups tasks by the start of their key, and may cut it between words."""
-    return re.sub(r"\W+", "_", name)

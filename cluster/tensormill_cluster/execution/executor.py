@@ -1,5 +1,6 @@
 """The seam between a build and whatever runs its tasks. This module imports no Dask."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
@@ -21,6 +22,16 @@ class Death:
     reason: str
     span: tuple[int, int] | None = None
     stack: str = ""
+
+
+@dataclass(frozen=True)
+class Activity(Generic[Task]):
+    """What a submitted task has been doing for `seconds`. `worker` is empty until the task starts."""
+
+    task: Task
+    worker: str = ""
+    span: tuple[int, int] | None = None
+    seconds: float = 0.0
 
 
 class Watch(Protocol):
@@ -66,3 +77,8 @@ class Executor(Protocol[Task, Result]):
 
     def close(self, on_each_worker: Callable[[], None] | None = None, wait_s: float = 1.0) -> None:
         """Give up the tasks that are left, and call a function once on each worker that answers in time."""
+
+
+def task_name(name: str) -> str:
+    """Make a workload's name one word. The dashboard groups tasks by the start of their key, and may cut it short."""
+    return re.sub(r"\W+", "_", name)

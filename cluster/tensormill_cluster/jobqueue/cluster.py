@@ -3,11 +3,11 @@
 import contextlib
 import json
 import logging
+import shlex
 import socket
 import sys
 import tempfile
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
@@ -18,41 +18,74 @@ from distributed import Client, Scheduler, Security, SpecCluster, Status
 from tensormill_cluster import dask_compat
 from tensormill_cluster.backends.attached import close, inspect_workers
 from tensormill_cluster.backends.local import WORKER_CONFIG, quiet
+from tensormill_cluster.backends.machine import open_files_for
 from tensormill_cluster.backends.monitor import Monitor
 from tensormill_cluster.dashboard.links import dashboard_link
 from tensormill_cluster.execution.blame import ExitRecorder
-from tensormill_cluster.jobqueue.commands import QueueCommands
+from tensormill_cluster.jobqueue.commands import JobScript, QueueCommands
+from tensormill_cluster.jobqueue.job_logs import log_folder
 from tensormill_cluster.jobqueue.jobs import JobPool, JobPoolSpec
+from tensormill_cluster.jobqueue.keys import temporary_security
 from tensormill_cluster.jobqueue.profile import Profile
 from tensormill_cluster.jobqueue.scripts import make_job
-from tensormill_cluster.request import Cluster, ClusterError, JobRefused, Request
+from tensormill_cluster.jobqueue.site import environment_script
+from tensormill_cluster.request import Cluster, ClusterError, JobRefused, Request, StillWaiting
 from tensormill_cluster.worker.preflight import Requirements
 
 _DEFAULT_WORKER_TTL_S = 300
+_FIRST_LISTING_S = 10.0
+_FILES_A_WORKER = 4
 
 
 @contextlib.contextmanager
 def queued_cluster(profile: Profile, request: Request) -> Iterator[Cluster]:
-    """Start a scheduler, submit jobs, and yield when the first worker arrives. The others join later."""
+    """Start a scheduler and submit jobs. Yield once the queue has taken one, so that the wait can be watched."""
     profile = replace(profile, memory=request.memory_limit or profile.memory)
     profile = replace(profile, cores_per_worker=request.cores_per_worker or profile.cores_per_worker)
     workers = request.workers or min(profile.workers, request.most_workers or profile.workers)
-    security = Security.temporary() if profile.tls else Security()
-    with quiet(request.verbose), _scheduler(profile, request, security) as (scheduler, client):
-        spec = _pool_spec(profile, request, workers, scheduler.address, security)
+    security, pool = temporary_security() if profile.tls else Security(), None
+    with (
+        open_files_for(workers, _FILES_A_WORKER),
+        quiet(request.verbose),
+        log_folder(profile.logs, request, lambda: pool is not None and pool.had_trouble) as logs,
+        _scheduler(profile, request, security) as (scheduler, client),
+    ):
+        spec = JobPoolSpec(
+            workers, profile.workers_per_job, _job_maker(profile, request, scheduler.address, security), logs
+        )
         pool = JobPool(QueueCommands(profile.scheduler), spec, request)
         request.say(f"asking {profile.scheduler} for {workers} worker{'s' * (workers > 1)}")
-        # Closing the client wakes a driver that waits for a result which no worker is left to compute.
-        monitor = Monitor(lambda: pool.poll(_paused_by_worker(scheduler)), 0.25, join=True, on_error=client.close)
-        try:
-            with monitor:
-                monitor.wait_until(lambda: pool.accepted, pool.state, None)
-                monitor.wait_until(lambda: pool.has_had_workers, pool.state, request.patience_s)
-                # The workers have reached the driver. This checks that the driver can reach them too.
-                inspect_workers(client, list(client.nthreads())[:1], Requirements.of_driver())
-                yield Cluster(client, workers, dashboard_link(scheduler), monitor.check)
-        finally:
-            pool.cancel_all()
+        with _served_by(pool, scheduler, Cluster(client, workers, dashboard_link(scheduler)), request) as cluster:
+            yield cluster
+
+
+@contextlib.contextmanager
+def _served_by(pool: JobPool, scheduler: Scheduler, cluster: Cluster, request: Request) -> Iterator[Cluster]:
+    """Poll the pool for the length of a block, and then cancel its jobs."""
+
+    def poll() -> None:
+        workers = list(scheduler.workers.values())
+        # Only a retiring worker is paused, since WORKER_CONFIG disables memory pauses.
+        paused = {str(worker.name): worker.status == Status.paused for worker in workers}
+        busy = [str(worker.name) for worker in workers if worker.processing or worker.nbytes]
+        pool.poll(paused, busy, cluster.demand)
+
+    def wait_for_workers() -> None:
+        with contextlib.suppress(StillWaiting):  # Even with no patience, find out whether the job can ever start.
+            monitor.wait_until(lambda: pool.was_listed or pool.has_had_workers, pool.state, _FIRST_LISTING_S)
+        monitor.wait_until(lambda: pool.has_had_workers, pool.state, request.patience_s)
+        # The workers have reached the driver. This checks that the driver can reach them too.
+        inspect_workers(cluster.client, list(cluster.client.nthreads())[:1], Requirements.of_driver())
+
+    # Closing the client wakes a driver that waits for a result which no worker is left to compute.
+    monitor = Monitor(poll, 0.25, join=True, on_error=cluster.client.close)
+    cluster.check, cluster.wait_for_workers, cluster.jobs = monitor.check, wait_for_workers, pool.rows
+    try:
+        with monitor:
+            monitor.wait_until(lambda: pool.accepted, pool.state, None)
+            yield cluster
+    finally:
+        pool.cancel_all()
 
 
 @contextlib.contextmanager
@@ -99,28 +132,28 @@ def _host(profile: Profile) -> str:
         ) from None
 
 
-def _pool_spec(profile: Profile, request: Request, workers: int, address: str, security: Security) -> JobPoolSpec:
-    """Write the files that jobs need (requirements and TLS keys), and describe the jobs to submit."""
+def _job_maker(profile: Profile, request: Request, address: str, security: Security) -> Callable[[str, int], JobScript]:
+    """Write the files that jobs need (requirements, TLS keys and variables), and return what makes their scripts."""
     private = Path(tempfile.mkdtemp(prefix="jobs-", dir=request.shared_folder))  # Only its owner can read it.
+
+    def saved(name: str, text: str) -> str:
+        (private / name).touch(0o600)
+        (private / name).write_text(text, errors="surrogateescape")
+        return str(private / name)
+
     files = {"needs": json.dumps(asdict(Requirements.of_driver(request.inputs, request.shared_folder)))}
     if profile.tls:
         files |= {"tls-ca-file": security.tls_ca_file, "tls-cert": security.tls_worker_cert}
         files["tls-key"] = security.tls_worker_key
-    arguments = ["--lifetime", str(profile.lifetime_s), "--modules", str(Path(sys.path[0]).absolute())]
-    arguments += ["--profiled"] if request.performance_report else []
+    arguments = ["--lifetime", str(profile.lifetime_s), "--walltime", str(profile.walltime_s)]
+    arguments += [
+        "--modules",
+        str(Path(sys.path[0]).absolute()),
+        *(["--profiled"] if request.performance_report else []),
+    ]
     for flag, text in files.items():
-        (private / flag).touch(0o600)
-        (private / flag).write_text(text)
-        arguments += [f"--{flag}", str(private / flag)]
-    logs = private
-    if profile.logs:
-        (kept := Path(profile.logs).expanduser().absolute()).mkdir(parents=True, exist_ok=True)
-        logs = Path(tempfile.mkdtemp(prefix=time.strftime("%Y%m%d-%H%M%S-"), dir=kept))
-        request.say(f"the jobs' scripts and logs go to {logs}")
-    make = partial(make_job, profile, address, arguments=arguments)
-    return JobPoolSpec(workers, profile.workers_per_job, make, logs)
-
-
-def _paused_by_worker(scheduler: Scheduler) -> dict[str, bool]:
-    """Return whether each worker is paused. Only a retiring one is, since WORKER_CONFIG disables memory pauses."""
-    return {str(worker.name): worker.status == Status.paused for worker in list(scheduler.workers.values())}
+        arguments += [f"--{flag}", saved(flag, text)]
+    if profile.scheduler == "htcondor":
+        variables = saved("environment.sh", environment_script())
+        profile = replace(profile, setup=(f". {shlex.quote(variables)}", *profile.setup))
+    return partial(make_job, profile, address, arguments=arguments)

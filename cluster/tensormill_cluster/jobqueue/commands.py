@@ -1,69 +1,51 @@
 """Submit, list and cancel jobs. The commands are run here, as dask-jobqueue gives them no time limit."""
 
+import contextlib
 import getpass
 import re
 import shlex
 import subprocess
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from tensormill_cluster.jobqueue.listing import LISTINGS, JobStatus
+from tensormill_cluster.jobqueue.site import command_environment
 from tensormill_cluster.request import JobRefused
 
+SETUP_FILE = "setup.sh"
 _COMMAND_S = 45
 
 
 class JobScript(NamedTuple):
-    """A job's script, with the scheduler's commands that submit and cancel it."""
+    """A job's script, with the scheduler's commands that submit and cancel it.
+
+    HTCondor's script is no shell script, so its shell lines are in `setup`, which is saved beside it as SETUP_FILE.
+    """
 
     text: str
     submit_command: str
     cancel_command: str
-
-
-@dataclass(frozen=True)
-class JobStatus:
-    """The status of a job that is in the queue. `state` is in its scheduler's own words."""
-
-    running: bool
-    state: str
-
-
-@dataclass(frozen=True)
-class _ListCommand:
-    """A command that prints a line for each of a user's jobs, starting with the job's id.
-
-    `state` selects the words of a line that give the job's state. `running` and `over` are patterns for that state.
-    """
-
-    command: str
-    state: slice
-    running: str
-    over: str | None = None
-
-
-_LIST_COMMANDS = {
-    "slurm": _ListCommand("squeue --noheader --all --user {user} --format '%i %T (%r)'", slice(1, None), "RUNNING"),
-    "pbs": _ListCommand("qstat -u {user}", slice(-2, -1), "R", "[CF]"),
-    "lsf": _ListCommand("bjobs -noheader -u {user} -o 'jobid stat'", slice(1, 2), "RUN", "DONE|EXIT"),
-    "sge": _ListCommand("qstat -u {user}", slice(4, 5), "R?[rt]", "E"),
-    "htcondor": _ListCommand("condor_q {user} -af:j JobStatus", slice(1, 2), "2", "[345]"),
-}
-_FIRST_NUMBER = re.compile(r"\d+")
+    setup: str = ""
 
 
 class QueueCommands:
-    """Runs one scheduler's commands to submit, list and cancel jobs."""
+    """Runs one scheduler's commands to submit, list and cancel jobs.
+
+    A job that Slurm's `--clusters` sent elsewhere has an id such as "41@east", since each cluster counts for itself.
+    """
 
     def __init__(self, scheduler: str) -> None:
-        self._scheduler = scheduler
+        self._scheduler, self._listing = scheduler, LISTINGS[scheduler]
         self._cancel_command: list[str] = []
+        self._clusters: set[str] = set()
 
     def submit(self, job: JobScript, folder: Path) -> str:
         """Submit a job from a new folder and return its id, or raise JobRefused with the scheduler's message."""
         folder.mkdir()
         (folder / "job.sh").write_text(job.text, "utf-8", "surrogateescape")
+        if job.setup:
+            (folder / SETUP_FILE).write_text(job.setup, "utf-8", "surrogateescape")
         self._cancel_command = shlex.split(job.cancel_command)
         command = shlex.split(job.submit_command)
         if self._scheduler == "slurm" and "%" in str(folder):  # Slurm expands % even in a folder's name.
@@ -71,7 +53,7 @@ class QueueCommands:
             command += [f"--output={literal}/job.out", f"--error={literal}/job.err"]
         by_stdin = self._scheduler == "lsf"  # bsub reads directives only from stdin.
         try:
-            ran = _run(command if by_stdin else [*command, "job.sh"], folder, job.text if by_stdin else "")
+            ran = _run(command if by_stdin else [*command, "job.sh"], folder, job.text, by_stdin=by_stdin)
         except FileNotFoundError:
             raise JobRefused(
                 f"{command[0]} is not on the PATH. Run this on a login node of a {self._scheduler} cluster, "
@@ -83,32 +65,44 @@ class QueueCommands:
             raise JobRefused(
                 f"{command[0]} did not accept the job:\n{quoted(ran.stderr + ran.stdout)}\n{_cure(ran.stderr)}"
             )
+        self._clusters.add(job_id.partition("@")[2])
         return job_id
 
     def listed(self) -> dict[str, JobStatus] | None:
-        """Return the user's waiting and running jobs by id, or None if the scheduler does not answer."""
-        listing = _LIST_COMMANDS[self._scheduler]
-        try:
-            ran = _run([word.replace("{user}", getpass.getuser()) for word in shlex.split(listing.command)])
-        except (OSError, KeyError, subprocess.TimeoutExpired):
-            return None
-        if ran.returncode and "No unfinished job" not in ran.stderr:  # LSF reports an empty list as an error.
-            return None
+        """Return the user's jobs by id, or None if the scheduler does not answer."""
         jobs = {}
-        for words in map(str.split, ran.stdout.splitlines()):
-            state = " ".join(words[listing.state]).removesuffix(" (None)")
-            over = listing.over and re.match(listing.over, state)
-            if words and (job_id := _FIRST_NUMBER.match(words[0])) and not over:
-                jobs[job_id[0]] = JobStatus(bool(re.match(listing.running, state)), state)
+        for cluster in sorted(self._clusters) or [""]:
+            try:
+                command = [word.replace("{user}", getpass.getuser()) for word in shlex.split(self._listing.command)]
+                ran = _run([*command, *_on(cluster)])
+            except (OSError, KeyError, subprocess.TimeoutExpired):
+                return None
+            if ran.returncode and "No unfinished job" not in ran.stderr:  # LSF reports an empty list as an error.
+                return None
+            for number, status in self._listing.read(ran.stdout).items():
+                jobs[f"{number}@{cluster}" if cluster else number] = status
         return jobs
 
-    def cancel(self, job_ids: Sequence[str]) -> bool:
-        """Cancel jobs, and return whether the scheduler was reached. An error about an ended job is harmless."""
-        try:
-            _run([*self._cancel_command, *job_ids])
-        except (OSError, subprocess.TimeoutExpired):
-            return False
-        return True
+    def why_failed(self, job_id: str) -> str:
+        """Return the scheduler's reason for holding a failed job, or nothing. Ask before the job is cancelled."""
+        if self._listing.why_failed:
+            command, pattern = self._listing.why_failed
+            with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+                if found := re.search(pattern, _run(command.format(id=job_id).split()).stdout):
+                    return found[1].strip()
+        return ""
+
+    def cancel(self, job_ids: Sequence[str]) -> str:
+        """Cancel jobs, and return the scheduler's complaint, if any. It may only be that a job has ended already."""
+        complaints = []
+        for cluster in sorted({job_id.partition("@")[2] for job_id in job_ids}):
+            numbers = [number for number, _, home in (one.partition("@") for one in job_ids) if home == cluster]
+            try:
+                ran = _run([*self._cancel_command, *_on(cluster), *numbers])
+                complaints.append(ran.stderr + ran.stdout if ran.returncode else ran.stderr)
+            except (OSError, subprocess.TimeoutExpired) as error:
+                complaints.append(str(error))
+        return "\n".join(complaints).strip()
 
 
 def quoted(output: str, most_lines: int = 15) -> str:
@@ -116,12 +110,19 @@ def quoted(output: str, most_lines: int = 15) -> str:
     return "\n".join(f"  | {line[:500]}" for line in output.strip().splitlines()[-most_lines:])
 
 
-def _run(command: Sequence[str], folder: Path | None = None, stdin: str = "") -> subprocess.CompletedProcess[str]:
+def _on(cluster: str) -> list[str]:
+    return [f"--clusters={cluster}"] if cluster else []
+
+
+def _run(
+    command: Sequence[str], folder: Path | None = None, script: str = "", *, by_stdin: bool = False
+) -> subprocess.CompletedProcess[str]:
     # A session of its own keeps Ctrl-C from ending a submission before its job's id is known.
     return subprocess.run(
         command,
         cwd=folder,
-        input=stdin,
+        env=command_environment(script),
+        input=script if by_stdin else "",
         capture_output=True,
         errors="replace",
         timeout=_COMMAND_S,
@@ -131,20 +132,21 @@ def _run(command: Sequence[str], folder: Path | None = None, stdin: str = "") ->
 
 def _job_id(output: str) -> str | None:
     """Find the job's id. Sites add notices that may hold numbers, so the schedulers' own sentences come first."""
-    sentence = r"(?:Submitted batch job |Job <|Your job |submitted to cluster )(\d+)"
-    found = re.search(sentence, output) or re.search(r"^(\d+)(?:[.;]\S*)?$", output, re.MULTILINE)
-    return found[1] if found else None
+    sentence = r"(?:Submitted batch job |Job <|Your job |submitted to cluster )(\d+)(?: on cluster (\S+))?"
+    found = re.search(sentence, output) or re.search(r"^(\d+)(?:;(\S+)|\.\S*)?$", output, re.MULTILINE)
+    return "@".join(filter(None, found.groups())) if found else None
 
 
 def _cure(complaint: str) -> str:
     """Name the keys of the profile that a scheduler's error message is likely to be about."""
     keys = {
+        "no suitable queue": "`memory`, `walltime`, `workers_per_job`",
         "partition|queue": "`queue`",
         "account|project|group": "`account`",
         "time": "`walltime`",
         "memory|node configuration": "`memory`, `workers_per_job`",
         "gres|gpu": "`gpus`",
-        "option": "`directives`",
+        "option|parallel environment|unknown resource": "`directives`",
     }
     named = [key for pattern, key in keys.items() if re.search(pattern, complaint, re.IGNORECASE)]
     return f"Check {', '.join(named or keys.values())} in the profile."

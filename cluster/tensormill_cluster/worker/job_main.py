@@ -16,6 +16,7 @@ STARTED = "TENSORMILL_JOB_STARTED"
 """Holds the time at which the job's script began, since its set-up lines count towards the walltime."""
 
 RETIRE_AT = "TENSORMILL_RETIRE_AT"
+WALLTIME = "TENSORMILL_WALLTIME_S"
 UNFIT_NODE_PREFIX = "tensormill: the node "
 _CONNECT_S = 20
 _SHORTEST_LIFE_S = 5
@@ -25,13 +26,14 @@ def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(allow_abbrev=False)
     parser.add_argument("--needs", type=Path, required=True)
     parser.add_argument("--lifetime", type=float, required=True)
+    parser.add_argument("--walltime", type=float, required=True)
     parser.add_argument("--modules", required=True, help="the folder from which the driver imports its own")
     parser.add_argument("--profiled", action="store_true")
     own, for_dask = parser.parse_known_args(arguments)
     retire_at = float(os.environ[STARTED]) + own.lifetime
     if problems := _problems(own.needs, for_dask[0], retire_at):
         sys.exit("\n".join(f"{UNFIT_NODE_PREFIX}{socket.gethostname()} {problem}" for problem in problems))
-    os.environ[RETIRE_AT] = str(retire_at)
+    os.environ[RETIRE_AT], os.environ[WALLTIME] = str(retire_at), str(own.walltime)
     sys.path.append(own.modules)
     _run_workers(for_dask, own.profiled)
 

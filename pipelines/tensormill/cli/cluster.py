@@ -81,7 +81,8 @@ def _verdict(request: Request, out_dir: Path) -> str:
 
     accepted = ["ok: the scheduler accepts the job"] if isinstance(request.target, Profile) else []
     try:
-        with opened(request):
+        with opened(request) as cluster:
+            cluster.wait_for_workers()
             seen = [f"ok: they see {path}" for path in request.inputs] or ["not checked: the inputs (--inputs)"]
             lines = [
                 "ok: workers arrive",

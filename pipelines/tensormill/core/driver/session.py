@@ -12,13 +12,14 @@ from tensormill.core.changes.user_code import Parcel
 from tensormill.core.contract.cluster_config import read_target
 from tensormill.core.contract.events import ClusterReady, Event, Listener, Notice, Progress
 from tensormill.core.contract.options import Options, RunOptions
+from tensormill.core.driver.activity import ActivityWatch, demand
 from tensormill.core.driver.dashboard_state import DashboardState
 from tensormill.core.driver.ordered_map import call_watched, ordered_map
 from tensormill.errors import Refused, Unfinished
 from tensormill.store import disk
 from tensormill_cluster.backends.fork_server import environment, fork_server
 from tensormill_cluster.dashboard.links import page_link, tunnel
-from tensormill_cluster.execution.executor import Executor, Workload
+from tensormill_cluster.execution.executor import Activity, Executor, Workload
 from tensormill_cluster.request import ClusterError, JobRefused, Request
 from tensormill_cluster.worker.cores import CORES
 
@@ -94,8 +95,9 @@ class Session:
             from tensormill_cluster.backends.connect import connect
 
             self._cluster = self._stack.enter_context(connect(request, self._dashboard.snapshot))
-            link = self._cluster.dashboard
+            self._dashboard.jobs, link = self._cluster.jobs, self._cluster.dashboard
             self.emit(ClusterReady(self._cluster.slots, link, link and page_link(link), link and tunnel(link)))
+            self._cluster.wait_for_workers()
         return self._cluster
 
     def _request(self, most_workers: int | None) -> Request:
@@ -114,6 +116,8 @@ class Session:
             dashboard_address=options.dashboard_address,
             performance_report=options.performance_report,
             verbose=options.log_level == "debug",
+            log_folder=self.scratch.parent / "job-logs",
+            has_failures=lambda: self._dashboard.has_failures,
         )
 
     def executor(self, workload: Workload[A, R], workers_needed: int | None = None) -> Executor[A, R]:
@@ -123,7 +127,15 @@ class Session:
         cluster = self.cluster(workers_needed)
         from tensormill_cluster.execution.dask_executor import DaskExecutor
 
-        return DaskExecutor(cluster, workload, self.crumbs)
+        watch = ActivityWatch(workload.name, lambda text: self.emit(Notice(text)))
+
+        def follow(activities: list[Activity[A]]) -> None:
+            progress = self._dashboard.stages.get(workload.name)
+            self._dashboard.workers = watch.rows(activities, progress, executor.slots)
+            cluster.demand = demand(activities, progress)
+
+        executor = DaskExecutor(cluster, workload, self.crumbs, follow)
+        return executor
 
     def map(self, name: str, function: Callable[[A], R], arguments: Sequence[A]) -> Iterator[R]:
         if not arguments:

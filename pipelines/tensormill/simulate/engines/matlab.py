@@ -1,9 +1,12 @@
 """MATLAB, through its Engine API for Python."""
 
 import contextlib
+import functools
 import importlib
 import io
+import logging
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -22,6 +25,13 @@ from tensormill.simulate.engines.contract import (
 )
 from tensormill.simulate.engines.m_files import MEngine, matrix_of, result_of, results_of
 from tensormill.simulate.engines.processes import Watchdog, lower_priority
+
+_LICENCE_ERROR = re.compile(
+    r"^(License checkout failed|License Manager Error|Licensing error|Unable to check ?out a license|"
+    r"Cannot find a license for|Maximum number of users for)",
+    re.IGNORECASE | re.MULTILINE,
+)
+_LONGEST_NAME = 63
 
 
 def matlab(*paths: str | os.PathLike[str]) -> Engine:
@@ -90,6 +100,9 @@ class MatlabRunner(Runner):
             return future.result(seconds_until(self.deadline))
         except api.MatlabExecutionError as error:
             report = str(error).strip()  # the stack, and then the message
+            if found := _LICENCE_ERROR.search(report):  # A toolbox asks for its licence when it is first called.
+                cause = " ".join(report[found.start() :].split())[:300]
+                raise Outage(f"MATLAB was refused a licence in {function}: {cause}") from None
             raise EngineError(report.rpartition("\n")[2], f"MATLAB's stack:\n{report}") from None
         except (api.TimeoutError, TimeoutError):
             self._kill()
@@ -116,9 +129,24 @@ def _converted(argument: Any) -> Any:
     if isinstance(argument, str):
         return argument
     if isinstance(argument, Mapping):
-        return {name: _converted(value) for name, value in argument.items()}
+        return dict(zip(_field_names(tuple(argument)), map(_converted, argument.values()), strict=True))
     matrix = matrix_of(argument)
     return matrix.item() if matrix.size == 1 else importlib.import_module("matlab").double(matrix.tolist())
+
+
+@functools.lru_cache(maxsize=64)
+def _field_names(names: tuple[str, ...]) -> list[str]:
+    """Return a struct's field for each name. MATLAB refuses a struct that has even one name that it could not parse."""
+    owners: dict[str, str] = {}
+    for name in names:
+        field = re.sub(r"\W", "_", name, flags=re.ASCII)
+        field = (field if field[:1].isalpha() else f"x{field}")[:_LONGEST_NAME]
+        if owners.setdefault(field, name) != name:
+            clash = f'"{owners[field]}" and "{name}" would both be the field {field} of a MATLAB struct. Rename one.'
+            raise Outage(clash, lasting=True)
+        if field != name:
+            logging.getLogger("tensormill").warning('MATLAB gets "%s" as the field %s.', name, field)
+    return list(owners)
 
 
 def _result(function: str, value: Any) -> Any:

@@ -1,0 +1,1 @@
+"""Real job queues that tests start and stop, each in network namespaces of its own."""
