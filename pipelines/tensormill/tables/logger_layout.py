@@ -78,6 +78,7 @@ def find_logger_layout(
     )
     used = max(filled_width(record) for record in sample if len(record.cells) == usual)
     names = list(columns) or (_aligned(header, rows, used, lines[rows.run[0].line]) if header else [])
+    names = [f"{name}_{k + 1}" if name and names.index(name) < k else name for k, name in enumerate(names)]
     names += [""] * (used - len(names))
     # Loggers write their heading again when they restart. Its lines are known by their first cell.
     heading = [record for record in records if record.line < first_line and _kind(record.cells[0]) == "text"]

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
 from decimal import Decimal
 from fractions import Fraction
 from statistics import median
@@ -11,6 +10,7 @@ from typing import Any
 from tensormill import Refused
 from tensormill.episodes.draft.store_survey import LABELS, StoreSurvey
 from tensormill.episodes.draft.stream_survey import FEW_LEVELS, FieldSurvey, StreamSurvey
+from tensormill.episodes.draft.table_keys import clock_in_words, stream_keys
 from tensormill.episodes.draft.time_column import is_named_like_time
 from tensormill.episodes.spec.loading import FORMAT, LONGEST_S
 from tensormill.episodes.spec.stream import format_of
@@ -33,7 +33,8 @@ def draft_spec(survey: StoreSurvey, label: str | None, dialect: Dialect) -> tupl
     tables, channels = {}, list[dict[str, Any]]()
     for name, stream in streams.items():
         tables[name] = _table(stream, survey, dialect) | {"required": len(stream.episodes) == most}
-        said.append(f'Stream "{name}", in {_some(len(stream.episodes))}: {_clock_in_words(stream)}')
+        said.append(f'Stream "{name}", in {_some(len(stream.episodes))}: {clock_in_words(stream)}')
+        said += stream_keys(stream)[1]
         channels += _channels(stream, said, prefix=f"{name}." if len(streams) > 1 else "")
     if not channels:
         raise Refused("no column but the time holds numbers, so there is no channel to draft.\n" + "\n".join(said))
@@ -48,17 +49,10 @@ def _table(stream: StreamSurvey, survey: StoreSurvey, dialect: Dialect) -> dict[
     assert stream.clock
     files = [file for file, _ in stream.files.most_common() if file]
     agreed = len(set(map(forms.likeness, files))) == 1
-    table = {"file": files[0] if agreed else None, "time": stream.clock.time, "unit": stream.clock.unit}
-    table |= {"date": stream.clock.date, **asdict(dialect)}
+    table = {"file": files[0] if agreed else None, **stream_keys(stream)[0]}
     if survey.has_native:
         table |= {"format": format_of(files[0]) if files else None, "delimiter": stream.delimiter}
     return {key: value for key, value in table.items() if value is not None}
-
-
-def _clock_in_words(stream: StreamSurvey) -> str:
-    assert stream.clock
-    pace = f", with a row every {median(stream.steps_s):.3g} s" if stream.steps_s else ""
-    return f'its time is "{stream.clock.time}" ({stream.clock_grounds}){pace}.'
 
 
 def _channels(stream: StreamSurvey, said: list[str], *, prefix: str) -> Iterator[dict[str, Any]]:

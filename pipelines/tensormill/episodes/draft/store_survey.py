@@ -7,11 +7,12 @@ from pathlib import Path
 
 from tensormill import Refused
 from tensormill.episodes.draft.stream_survey import StreamSurvey
+from tensormill.episodes.draft.table_survey import open_for_survey
 from tensormill.episodes.rejected import Rejected
 from tensormill.episodes.store import forms
 from tensormill.episodes.store.episode import Episode, open_episode
 from tensormill.episodes.store.listing import EpisodeLocation, find_episodes, no_episodes
-from tensormill.tables import Ambiguous, Dialect, open_table
+from tensormill.tables import Ambiguous, Dialect
 
 LABELS, ONLY_STREAM = "labels", "data"
 _LABEL_COLUMNS = ("phase", "label", "class", "state")
@@ -85,7 +86,7 @@ def _add_episode(
         expected = [column for column in (label, stream.clock and stream.clock.time, *stream.fields) if column]
         try:
             place = str(found.path) if found.is_table else f"{found.path}: {file}"
-            table = open_table(episode.read(file), dialect, expect=expected, name=place)
+            table = open_for_survey(episode.read(file), dialect, expected, place)
             survey.columns.update(table.columns)
             own = table.find(label or "", *_LABEL_COLUMNS) or table.columns[-1] if is_labels else label
             stream.add(survey.read, None if found.is_table else file, table.read(), own)

@@ -114,7 +114,7 @@ def _wanted(stream: Stream) -> list[str]:
 
 def _read_chunk(chunk: Chunk, stream: Stream, clock: Clock, misreads: _Misreads) -> Readings:
     stamps = clock.stamps(chunk)
-    unread = _unread_time(chunk, stream, stamps) if stamps.unreadable.any() else ""
+    unread = unread_time(chunk, stream, stamps) if stamps.unreadable.any() else ""
     misreads.count(stream.time, stamps, unread)
     values = np.empty((len(stream.fields), len(chunk)))
     for row, field in zip(values, stream.fields, strict=True):
@@ -146,7 +146,8 @@ def _without_missing(chunk: Chunk, field: str, stream: Stream) -> Cells:
     return Cells(np.where(missing, np.nan, cells.values), cells.blank | missing, cells.unreadable & ~missing)
 
 
-def _unread_time(chunk: Chunk, stream: Stream, stamps: Cells) -> str:
+def unread_time(chunk: Chunk, stream: Stream, stamps: Cells) -> str:
+    """Names the first row whose time could not be read."""
     row = int(stamps.unreadable.argmax())
     if not (columns := [column_holding(chunk.table, name) or name for name in stream.time_columns]):
         return f'{chunk.table.name}, line {chunk.lines[row]}: at this "rate_hz", it lies over 292 years in'
