@@ -16,7 +16,7 @@ from needs import program
 from tensormill.api.building import export
 from tensormill.episodes import load_spec, open_episode, tensor_windows
 from tensormill.episodes.on_demand import episode_arrays
-from tensormill.episodes.store.listing import episodes_for
+from tensormill.episodes.store.locating import episodes_for
 from tensormill.toolkit import compressed_npz
 
 

@@ -1,4 +1,4 @@
-"""An npz for each episode, and one HDF5 file of all windows."""
+"""An npz for each episode, and one HDF5 file of all windows. Both take the options of `open_dataset`."""
 
 from collections.abc import Iterator, Mapping
 from functools import partial
@@ -10,38 +10,76 @@ from numpy.typing import NDArray
 
 from tensormill import Export, ItemExport
 from tensormill.episodes.grid.windows import Windowing, cut_windows, windowing_of
-from tensormill.episodes.on_demand import npz_arrays
 from tensormill.episodes.schema import STRINGS
+from tensormill.episodes.view import Indices, View, events_field, names_in, split_mask, view_of
 from tensormill.toolkit import LazyArray, Rows, StoredDataset, Work, arrays_of, compressed_npz, write_hdf5
 
 _HDF5_NAME = "windows.h5"
+
+Options = Mapping[str, Any]
+
+
+def exports_with(options: Options) -> dict[str, Export | ItemExport]:
+    return {
+        "npz": ItemExport(_npz_path, partial(_encode_npz, options), options),
+        "hdf5": Export(partial(_write_windows, options), (_HDF5_NAME,), options),
+    }
 
 
 def _npz_path(key: str) -> str:
     return f"host={key}.npz"
 
 
-def _encode_npz(rows: Rows, info: Mapping[str, Any]) -> Iterator[bytes]:
-    strings = {name: rows.columns[name][0].as_py() for name in STRINGS}
-    values, y = rows.arrays["series"].values, rows.columns["y"].to_numpy()
-    return compressed_npz(npz_arrays(values, y, windowing_of(info), strings, info["channel_names"]))
+def _encode_npz(options: Options, rows: Rows, info: Mapping[str, Any]) -> Iterator[bytes]:
+    view, series = view_of(info, **options), rows.arrays["series"].values
+    events = rows.arrays[events_field(rows.arrays) if view.around_labels else "phases"].values
+    starts, classes = view.windows_of(len(series), events)
+    chosen = series if view.channels is None else series[:, view.channels]
+    length, arrays = view.windowing.window_points, dict[str, NDArray[Any]]()
+    arrays["X"], arrays["mask"] = (
+        _cut(chosen, starts, length) if view.around_labels else cut_windows(chosen, view.windowing)
+    )
+    if view.targets:
+        arrays["target"], arrays["target_mask"] = _cut(series[:, view.targets], starts + length, view.horizon_points)
+    if classes is None or view.label_rule != "centre":
+        classes = view.labels(rows.arrays["phases"].values, starts, len(series))
+    arrays |= {"y": classes, "t_center": view.centres_s(starts)}
+    arrays |= {name: np.array(rows.columns[name][0].as_py()) for name in _strings(info)}
+    return compressed_npz(arrays | {key: np.array(names) for key, names in names_in(view, info).items()})
 
 
-def _write_windows(stored: StoredDataset, folder: Path, work: Work) -> None:
-    info, windowing = stored.info, windowing_of(stored.info)
-    shape = (len(stored), len(info["channel_names"]), windowing.window_points)
-    arrays = [
-        LazyArray("X", np.dtype(np.float32), shape, partial(_windows, stored, 0)),
-        LazyArray("mask", np.dtype(bool), shape, partial(_windows, stored, 1)),
-        *arrays_of(stored, ["y", "t_center", *STRINGS]),
-        *(_names(key, np.array(info[key], str)) for key in ("channel_names", "classes")),
-    ]
-    points = {"window_points": windowing.window_points, "stride_points": windowing.stride_points}
-    write_hdf5(folder / _HDF5_NAME, arrays, work, {"hz": float(windowing.hz), **points})
+def _cut(series: NDArray[np.float32], starts: Indices, length: int) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+    """Values and mask, [starts, channels, length], of windows that may reach outside the series."""
+    places = starts[:, None] + np.arange(length)
+    values = np.ascontiguousarray(series.take(places, axis=0, mode="clip").swapaxes(1, 2))
+    np.copyto(values, np.nan, where=((places < 0) | (places >= len(series)))[:, None])
+    return split_mask(values)
 
 
-def _names(key: str, names: NDArray[np.str_]) -> LazyArray:
-    return LazyArray(key, names.dtype, names.shape, lambda start, stop: names[start:stop])
+def _write_windows(options: Options, stored: StoredDataset, folder: Path, work: Work) -> None:
+    info, view = stored.info, view_of(stored.info, **options)
+    windowing, names = view.windowing, names_in(view, info) | {"classes": info["classes"]}
+    if view == View(windowing_of(info)):
+        shape = (len(stored), len(info["channel_names"]), windowing.window_points)
+        arrays = [
+            LazyArray("X", np.dtype(np.float32), shape, partial(_windows, stored, 0)),
+            LazyArray("mask", np.dtype(bool), shape, partial(_windows, stored, 1)),
+            *arrays_of(stored, ["y", "t_center", *_strings(info)]),
+        ]
+    else:
+        arrays = _viewed_arrays(stored, options)
+    attributes = {"hz": float(windowing.hz), "window_points": windowing.window_points}
+    attributes |= {} if view.around_labels else {"stride_points": windowing.stride_points}
+    arrays += [_whole(key, np.array(texts, str)) for key, texts in names.items()]
+    write_hdf5(folder / _HDF5_NAME, arrays, work, attributes)
+
+
+def _strings(info: Mapping[str, Any]) -> list[str]:
+    return [*STRINGS, *info.get("episode_columns", ())]
+
+
+def _whole(key: str, array: NDArray[Any]) -> LazyArray:
+    return LazyArray(key, array.dtype, array.shape, lambda start, stop: array[start:stop])
 
 
 def _windows(stored: StoredDataset, which: int, start: int, stop: int) -> NDArray[Any]:
@@ -52,5 +90,20 @@ def _windows(stored: StoredDataset, which: int, start: int, stop: int) -> NDArra
     return np.asarray(from_each_point[series.offsets[: stop - start]])
 
 
-NPZ = ItemExport(_npz_path, _encode_npz)
-HDF5 = Export(_write_windows, (_HDF5_NAME,))
+def _viewed_arrays(stored: StoredDataset, options: Options) -> list[LazyArray]:
+    from tensormill.episodes.dataset import Windows
+
+    dataset, arrays = Windows(stored, **options), []
+    for name in ("X", "mask", "target", "target_mask", "y", "t_center", *_strings(stored.info)):
+        if field := dataset.schema.get(name):
+            dtype = np.dtype(str if field.dtype == "string" else field.dtype)
+            shape = (len(dataset), *(size or 0 for size in field.shape))
+            arrays.append(LazyArray(name, dtype, shape, partial(_viewed, stored, options, name)))
+    return arrays
+
+
+def _viewed(stored: StoredDataset, options: Options, name: str, start: int, stop: int) -> NDArray[Any]:
+    """Each call opens the dataset anew, so that what it maps does not add up."""
+    from tensormill.episodes.dataset import Windows
+
+    return np.asarray(Windows(stored, [name], **options)[start:stop][name])

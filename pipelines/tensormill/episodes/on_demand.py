@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -12,7 +13,10 @@ from tensormill.episodes.grid.series import series_of
 from tensormill.episodes.grid.windows import Windowing, centres_s, cut_windows
 from tensormill.episodes.rejected import Rejected
 from tensormill.episodes.spec.loading import SpecSource, channel_names, load_spec, with_windows
+from tensormill.episodes.spec.model import Spec
 from tensormill.episodes.store.episode import Episode, open_episode
+from tensormill.episodes.store.locating import as_the_spec_sees
+from tensormill.episodes.streams.label_tables import SharedLabels
 
 Number = float | str | Fraction
 
@@ -39,15 +43,18 @@ def tensor_windows(
     `info` has the `status` and `reasons`. A rejected episode has no windows; one without labels is only degraded.
     """
     spec = with_windows(load_spec(spec), window_s=window_s, stride_s=stride_s, hz=hz)
+    warnings = []
     try:
-        series = series_of(episode, spec, needs_labels=False)
-        values, y, t0_ns, details = series.values, series.y, series.t0_ns, dict(series.faults)
+        episode = as_the_spec_sees(episode, spec)
+        series = series_of(_with_shared_labels(episode, spec), spec, needs_labels=False)
+        warnings = list(series.warnings.values())
+        values, y, t0_ns, details = series.values.read(), series.y, series.t0_ns, dict(series.faults)
         status = "degraded" if details else "accepted"
     except Rejected as rejection:
         values, y, t0_ns = np.empty((0, len(spec.channels)), np.float32), np.empty(0, np.int64), None
         status, details = "rejected", {rejection.reason: rejection.detail}
     info = {"status": status, "reasons": list(details), "details": details, "t0_ns": t0_ns, **episode.strings}
-    info |= {"channel_names": channel_names(spec), "classes": list(spec.classes)}
+    info |= {"channel_names": channel_names(spec), "classes": list(spec.classes), "warnings": warnings, **episode.parts}
     windows, mask = cut_windows(values, spec.windowing)
     return TensorWindows(windows.copy(), y, centres_s(np.arange(len(y)), spec.windowing), mask.copy(), info)
 
@@ -56,10 +63,17 @@ def episode_arrays(path: str | os.PathLike[str], spec: SpecSource) -> dict[str, 
     """What a build writes into this episode's npz. X and mask are views, in which windows overlap."""
     episode, spec = open_episode(path), load_spec(spec)
     series = series_of(episode, spec)
-    return npz_arrays(series.values, series.y, spec.windowing, episode.strings, channel_names(spec))
+    return _npz_arrays(series.values.read(), series.y, spec.windowing, episode.strings, channel_names(spec))
 
 
-def npz_arrays(
+def _with_shared_labels(episode: Episode, spec: Spec) -> Episode:
+    """For inference the table of labels need not be there."""
+    if not (table := spec.labelling.shared) or not (spec.folder / (table.file or "")).is_file():
+        return episode
+    return replace(episode, labels=SharedLabels(spec, [spec.folder]).of(episode))
+
+
+def _npz_arrays(
     values: NDArray[np.float32],
     y: NDArray[np.int64],
     windowing: Windowing,

@@ -10,7 +10,7 @@ import pyarrow as pa
 from tensormill.dataset.schema import ITEM_COLUMN, Field, Schema, arrow_type, is_hidden
 from tensormill.dataset.stored import StoredDataset
 from tensormill.errors import Refused, nearest
-from tensormill.training import batches, collate, convert, splits
+from tensormill.training import batches, collate, convert, folds, splits
 from tensormill.training.channels import layout_of
 from tensormill.training.gather import Gatherer, rows_within
 from tensormill.training.mapped_arrays import Indices
@@ -105,6 +105,12 @@ class Dataset:
         by = self.info.get("group") or ITEM_COLUMN if by is None else by
         sides = splits.sides(self.pick([by]), by, fractions, seed)
         return {name: self.where(sides == side) for side, name in enumerate(fractions)}
+
+    def folds(self, k: int, *, by: str | None = None, seed: int = 0) -> list[tuple[Self, Self]]:
+        """k pairs of train and test rows. Each group, as in `split`, is tested in one pair, and no side is empty."""
+        by = self.info.get("group") or ITEM_COLUMN if by is None else by
+        tested_in = folds.fold_of_rows(self.pick([by]), by, k, seed)
+        return [(self.where(tested_in != fold), self.where(tested_in == fold)) for fold in range(k)]
 
     def statistics(
         self, columns: Sequence[str] | None = None, *, axes: Mapping[str, int | None] | None = None, client: Any = None

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from numbers import Real
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -22,19 +22,24 @@ USUAL: Mapping[str, float] = MappingProxyType({"train": 0.8, "validation": 0.1, 
 
 def sides(dataset: "Dataset", by: str, fractions: Mapping[str, float], seed: int) -> NDArray[Any]:
     """[rows]: the place among `fractions` of each row's split."""
-    require_whole("seed", seed, 0)
-    field = dataset.schema[by]
-    if field.is_array or field.dtype.startswith(("list<", "struct<")):
-        raise Refused(f'"{by}" is {field}, so it cannot name groups. Split by a column of text or numbers.')
+    points = group_points(dataset, by, seed)
     edges = _edges(fractions)
     small = np.min_scalar_type(len(edges))
-    points = (_points(chunk.table()[by].combine_chunks(), int(seed)) for chunk in dataset.chunks())
     found: NDArray[Any] = np.concatenate([edges.searchsorted(each, "right").astype(small) for each in points])
     for side, (name, share) in enumerate(fractions.items()):
         if share and len(found) and side not in found:
             cure = "Split by a column with more values, or try another seed."
             warnings.warn(f'no group of "{by}" fell to the split "{name}", so it is empty. {cure}', stacklevel=3)
     return found
+
+
+def group_points(dataset: "Dataset", by: str, seed: int) -> Iterator[NDArray[np.float64]]:
+    """For each chunk of the rows, the hashes of their groups as numbers in [0, 1)."""
+    require_whole("seed", seed, 0)
+    field = dataset.schema[by]
+    if field.is_array or field.dtype.startswith(("list<", "struct<")):
+        raise Refused(f'"{by}" is {field}, so it cannot name groups. Split by a column of text or numbers.')
+    return (_points(chunk.table()[by].combine_chunks(), int(seed)) for chunk in dataset.chunks())
 
 
 def _edges(fractions: Mapping[str, float]) -> NDArray[np.float64]:

@@ -1,168 +1,143 @@
 """From a survey of the store to a spec, and to the sentences that say how it was guessed."""
 
-import math
-from collections.abc import Iterator, Mapping
-from decimal import Decimal
-from fractions import Fraction
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
 from statistics import median
 from typing import Any
 
 from tensormill import Refused
-from tensormill.episodes.draft.store_survey import LABELS, StoreSurvey
-from tensormill.episodes.draft.stream_survey import FEW_LEVELS, FieldSurvey, StreamSurvey
-from tensormill.episodes.draft.table_keys import clock_in_words, stream_keys
-from tensormill.episodes.draft.time_column import is_named_like_time
-from tensormill.episodes.spec.loading import FORMAT, LONGEST_S
+from tensormill.episodes.draft.channel_guess import CONSTANT, channel_name, guess_channels, why_left_out
+from tensormill.episodes.draft.choices import Choices
+from tensormill.episodes.draft.finding import shared_labels_in
+from tensormill.episodes.draft.grid_guess import guess_grid, guess_rate
+from tensormill.episodes.draft.label_guess import guess_labels
+from tensormill.episodes.draft.store_survey import survey_store
+from tensormill.episodes.draft.stream_survey import StreamSurvey
+from tensormill.episodes.draft.survey import LABELS, StoreSurvey
+from tensormill.episodes.draft.table_keys import stream_keys
+from tensormill.episodes.draft.trial import try_draft
+from tensormill.episodes.draft.wording import listed, plain, some
+from tensormill.episodes.readers.contract import CLOCK
+from tensormill.episodes.spec.loading import FORMATS
 from tensormill.episodes.spec.stream import format_of
 from tensormill.episodes.store import forms
-from tensormill.tables import Dialect
-from tensormill.toolkit import nearest
 
-_WINDOW_POINTS, _FEWEST_WINDOWS = 100, 4
-_GAP_STEPS = 3
-_MOST_CLASSES = 1000
-_DAY_S = 86_400
+_TWIN = "it changes exactly with the label, so it would give the label away"
 
 
-def draft_spec(survey: StoreSurvey, label: str | None, dialect: Dialect) -> tuple[dict[str, Any], list[str]]:
-    streams = {name: stream for name, stream in survey.streams.items() if name != LABELS}
+def draft_for(store: Path, choices: Choices) -> tuple[dict[str, Any], list[str]]:
+    """A spec that has been tried on a few episodes, and the sentences that say what was guessed and what came of it."""
+    choices = replace(choices, labels=choices.labels or shared_labels_in(store, choices.dialect))
+    survey = survey_store(store, choices)
+    spec, said = draft_spec(survey, choices, set())
+    trial = try_draft(spec, survey.found, choices)
+    if trial.twins and len(trial.twins) < len(spec["channels"]):
+        spec, said = draft_spec(survey, choices, trial.twins)
+        trial = try_draft(spec, survey.found, choices)
+    return spec, [*said, *trial.sentences]
+
+
+def draft_spec(survey: StoreSurvey, choices: Choices, twins: set[str]) -> tuple[dict[str, Any], list[str]]:
+    """`twins` are the names of channels to leave out because they repeat the label."""
     hosts = len({one.host_id for one in survey.found})
-    said = [f"Read {survey.read:,} of {_some(len(survey.found))}, from {_some(hosts, 'host')}."]
-    said += [f"Not read: {problem}" for problem in survey.problems[:5]]
-    most = max(len(stream.episodes) for stream in streams.values())
-    tables, channels = {}, list[dict[str, Any]]()
+    said = [f"Read {survey.read:,} of {some(len(survey.found))}, from {some(hosts, 'host')}."]
+    if by := survey.episode_by:
+        said.append(f'Each {"group" if "*" in by else "value of"} "{by}" is an episode of its own.')
+    said += [*(f"Not read: {problem}" for problem in survey.problems[:5]), *survey.remarks[:10]]
+    streams, left_out, topics_left_out = _usable(survey, choices)
+    hz = choices.hz or guess_rate(streams or survey.streams, said)
+    tables, channels, required = {}, list[dict[str, Any]](), _required(streams, survey, said)
     for name, stream in streams.items():
-        tables[name] = _table(stream, survey, dialect) | {"required": len(stream.episodes) == most}
-        said.append(f'Stream "{name}", in {_some(len(stream.episodes))}: {clock_in_words(stream)}')
-        said += stream_keys(stream)[1]
-        channels += _channels(stream, said, prefix=f"{name}." if len(streams) > 1 else "")
+        said.append(f'Stream "{name}", in {some(len(stream.episodes))}: {_clock_in_words(stream)}')
+        tables[name] = _keys_of(stream, survey, said) | {"required": name in required}
+        prefix = f"{name}." if len(streams) > 1 and _topic_of(stream) != "/" else ""
+        left_out[name] |= {field: _TWIN for field in stream.fields if channel_name(stream, field, prefix) in twins}
+        channels += guess_channels(stream, left_out[name], hz, prefix, said)
+    said += _topics_in_words(topics_left_out)
     if not channels:
         raise Refused("no column but the time holds numbers, so there is no channel to draft.\n" + "\n".join(said))
-    spec = {"format": FORMAT, **_grid(streams, said), "min_coverage": 0.8, "streams": tables}
-    if labels := _labels(survey, label, dialect, said):
+    spec = {"format": FORMATS[-1], **guess_grid(survey, streams, hz, choices, said), "min_coverage": 0.8}
+    spec |= {"episode_by": survey.episode_by} if survey.episode_by else {}
+    spec |= ({"paths": choices.paths.text} if choices.paths else {}) | {"streams": tables}
+    if labels := guess_labels(survey, tables, lambda stream: _keys_of(stream, survey, said), choices, said):
         spec["labels"] = labels
     return spec | {"channels": channels}, said
 
 
-def _table(stream: StreamSurvey, survey: StoreSurvey, dialect: Dialect) -> dict[str, Any]:
+def _usable(
+    survey: StoreSurvey, choices: Choices
+) -> tuple[dict[str, StreamSurvey], dict[str, dict[str, str]], dict[str, str]]:
+    """The streams to draft, why each one's other fields are left out, and why the other topics are."""
+    streams, fields, topics = {}, dict[str, dict[str, str]](), dict(survey.left_out)
+    candidates = {name: one for name, one in survey.streams.items() if _topic_of(one) not in topics}
+    for name, stream in candidates.items():
+        found = {field: why_left_out(field, one, stream) for field, one in stream.fields.items()}
+        found |= {field: "it names the episode" for field in stream.fields if field == survey.episode_by}
+        fields[name] = survey.unread_fields.get(_topic_of(stream) or "", {}) | {
+            f: why for f, why in found.items() if why
+        }
+    any_varies = any(stream.fields.keys() - fields[name].keys() for name, stream in candidates.items())
+    for name, stream in candidates.items():
+        topic = _topic_of(stream)
+        if topic and (choices.topics or not any_varies) and not stream.fields.keys() - fields[name].keys():
+            fields[name] = {field: why for field, why in fields[name].items() if why != CONSTANT}
+        is_labels = name == LABELS or (topic and stream.label == "label" and stream.fields.keys() <= {"duration"})
+        if not is_labels and (not topic or stream.fields.keys() - fields[name].keys()):
+            streams[name] = stream
+        elif topic and not stream.label:
+            topics[topic] = "it has no numbers that vary"
+    return streams, fields, topics
+
+
+def _required(streams: Mapping[str, StreamSurvey], survey: StoreSurvey, said: list[str]) -> set[str]:
+    """Those that the most episodes have. Recordings of different kinds have no topic in common, and require none."""
+    most = max((len(stream.episodes) for stream in streams.values()), default=0)
+    common = {name for name, stream in streams.items() if len(stream.episodes) == most}
+    if any(map(_topic_of, streams.values())) and any(
+        stream.episodes - streams[min(common)].episodes for stream in streams.values()
+    ):
+        said.append(
+            "The recordings have different topics, so each is masked where it lacks one. --topics chooses one kind."
+        )
+        return set()
+    return {name for name in common if _topic_of(streams[name]) not in survey.optional} or common
+
+
+def _topic_of(stream: StreamSurvey) -> str | None:
+    return stream.clock.topic if stream.clock else None
+
+
+def _keys_of(stream: StreamSurvey, survey: StoreSurvey, said: list[str]) -> dict[str, Any]:
     """A file is named if episodes agree on its name. The format binds only .tar.zst archives."""
     assert stream.clock
+    if stream.clock.topic:
+        if stream.clock.rate_hz:
+            return {"topic": stream.clock.topic, "rate_hz": plain(stream.clock.rate_hz)}
+        return {"topic": stream.clock.topic} | ({} if stream.clock.time == CLOCK else stream_keys(stream)[0])
     files = [file for file, _ in stream.files.most_common() if file]
-    agreed = len(set(map(forms.likeness, files))) == 1
-    table = {"file": files[0] if agreed else None, **stream_keys(stream)[0]}
+    keys, sentences = stream_keys(stream)
+    said += sentences
+    table = {"file": files[0] if len(set(map(forms.likeness, files))) == 1 else None, **keys}
+    if survey.suffixes and stream.name != LABELS:
+        table["suffix"] = min(survey.suffixes) if len(survey.suffixes) == 1 else sorted(survey.suffixes)
     if survey.has_native:
         table |= {"format": format_of(files[0]) if files else None, "delimiter": stream.delimiter}
     return {key: value for key, value in table.items() if value is not None}
 
 
-def _channels(stream: StreamSurvey, said: list[str], *, prefix: str) -> Iterator[dict[str, Any]]:
-    for name, field in stream.fields.items():
-        if why := _why_left_out(name, field, stream):
-            said.append(f'  "{name}" is left out: {why}.')
-            continue
-        how, words = _treatment(field)
-        max_gap_s = _rounded(_GAP_STEPS * median(field.gaps_s or stream.steps_s or [1]))
-        rare = f"; it is in only {_some(len(field.episodes))}" * (field.episodes != stream.episodes)
-        said.append(f'  "{name}" is {words}, masked in gaps over {_plain(max_gap_s)} s{rare}.')
-        channel = "".join(character if character.isprintable() else " " for character in prefix + name)
-        yield {"name": channel, "stream": stream.name, "field": name, **how, "max_gap_s": _plain(max_gap_s)}
+def _clock_in_words(stream: StreamSurvey) -> str:
+    assert stream.clock
+    pace = f", with a row every {median(stream.steps_s):.3g} s" if stream.steps_s else ""
+    if stream.clock.time in ("", CLOCK):
+        return f"its time is {stream.clock_grounds}{pace}."
+    return f"its time is {listed(stream.clock.time_parts or [stream.clock.time])} ({stream.clock_grounds}){pace}."
 
 
-def _why_left_out(name: str, field: FieldSurvey, stream: StreamSurvey) -> str | None:
-    steps = field.samples - len(field.episodes)
-    if field.samples <= field.unreadable:
-        return "it holds text, not numbers" if field.unreadable else "it is empty"
-    if is_named_like_time(name) and not field.falls:
-        return "it is another clock"
-    if field.steps_of_one == steps > 0:
-        return "it only numbers the rows"
-    if field.levels <= {0, 1} and field.episodes == stream.labelled != stream.episodes:
-        return "it is 0 or 1 and comes only with the labels, so it may give them away"
-    return None
-
-
-def _treatment(field: FieldSurvey) -> tuple[dict[str, str], str]:
-    """A counter rises again and again, and falls only at a rare reset. So may a slow gauge, but not in whole steps."""
-    rises_enough = field.rises >= (FEW_LEVELS if field.whole else max(100, field.samples / 2))
-    if rises_enough and field.falls <= field.rises / 20 * field.whole and len(field.levels) > FEW_LEVELS:
-        return {"kind": "counter"}, "a counter, since it keeps rising, and becomes a rate a second"
-    if field.whole and len(field.levels) <= FEW_LEVELS:
-        return {"kind": "gauge", "interp": "previous"}, "a gauge of few levels, held until the next sample"
-    return {"kind": "gauge", "interp": "linear"}, "a gauge, interpolated"
-
-
-def _grid(streams: Mapping[str, StreamSurvey], said: list[str]) -> dict[str, Any]:
-    """The fastest stream's rate, and a round window that fits a usual episode several times."""
-    steps_s = [median(stream.steps_s) for stream in streams.values() if stream.steps_s]
-    if not steps_s:
-        raise Refused("no table has two different stamps, so there is no rate to draft.\n" + "\n".join(said))
-    hz = _rounded(1 / min(steps_s)) if min(steps_s) <= 1 else 1 / _rounded(min(steps_s))
-    durations_s = max((stream.durations_s for stream in streams.values() if stream.durations_s), key=median)
-    most = max(2, min(_WINDOW_POINTS, int(median(durations_s) * hz / _FEWEST_WINDOWS)))
-    points = max(
-        range(2, most + 1, 2), key=lambda points: (Fraction(f"{float(points / hz):.1g}") == points / hz, points)
-    )
-    grid = {"hz": _plain(hz), "window_s": _plain(points / hz), "stride_s": _plain(points / hz / 2)}
-    said.append(
-        f"The grid is {grid['hz']} Hz. Windows are {grid['window_s']} s long and {grid['stride_s']} s apart, in "
-        f"episodes of {_duration(min(durations_s))} to {_duration(max(durations_s))}."
-    )
-    longest_s = max((one for one in durations_s if one <= LONGEST_S), default=LONGEST_S)  # the rest have stray stamps
-    return grid | {"max_duration_s": min(LONGEST_S, _DAY_S * max(1, math.ceil(2 * longest_s / _DAY_S)))}
-
-
-def _labels(survey: StoreSurvey, label: str | None, dialect: Dialect, said: list[str]) -> dict[str, Any] | None:
-    """From the stream that has the --label column, or else from a file of labels."""
-    holders = sorted((s for s in survey.streams.values() if s.label), key=lambda stream: stream.name == LABELS)
-    if not holders or (label and forms.likeness(holders[0].label or "") != forms.likeness(label)):
-        if label:
-            raise Refused(f'--label "{label}": no table has that column; {nearest(label, sorted(survey.columns))}')
-        said.append("There are no labels, so y will be -1. If a column holds them, name it with --label.")
-        return None
-    stream = holders[0]
-    classes = _classes(stream)
-    counts = ", ".join(f'"{name}" ({rows:,})' for name, rows in list(classes.items())[:20])
-    said.append(
-        f'Labels are "{stream.label}" of "{stream.name}", in {_some(len(stream.labelled))}. Their rows: {counts}.'
-    )
-    if stream.labels[None]:
-        said.append(f"  {stream.labels[None]:,} rows have none, and keep the label before them.")
-    where = _table(stream, survey, dialect) if stream.name == LABELS else {"stream": stream.name}
-    return where | {"field": stream.label, "classes": list(classes)}
-
-
-def _classes(stream: StreamSurvey) -> dict[str, int]:
-    """Each one's rows. Numbers come first and in order, so that labels 0, 1, 2 give y 0, 1, 2."""
-    numbers = sorted(meaning for meaning in stream.labels if isinstance(meaning, Decimal))
-    texts = sorted(meaning for meaning in stream.labels if isinstance(meaning, str))
-    meanings: list[Decimal | str] = [*numbers, *texts]
-    if not 0 < len(meanings) <= _MOST_CLASSES:
-        raise Refused(
-            f'column "{stream.label}" has {len(meanings):,} different values. Give --label a column of classes.'
-        )
-    names = [stream.spellings[meaning].removesuffix(".0").removesuffix(",0") for meaning in numbers]
-    names += [stream.spellings[meaning] for meaning in texts]
-    return {name: stream.labels[meaning] for name, meaning in zip(names, meanings, strict=True)}
-
-
-def _rounded(number: float) -> Fraction:
-    """To three digits, or to one if that is within 3%: a logger that shows 9.8 Hz means 10."""
-    coarse = Fraction(f"{number:.1g}")
-    return coarse if abs(coarse - Fraction(number)) < number * 0.03 else Fraction(f"{number:.3g}")
-
-
-def _plain(number: Fraction) -> int | float | str:
-    """As a spec writes it: a decimal where that is exact, or else a fraction."""
-    if number.denominator == 1:
-        return number.numerator
-    return float(number) if Fraction(repr(float(number))) == number else str(number)
-
-
-def _some(count: int, noun: str = "episode") -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 100:
-        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+def _topics_in_words(left_out: Mapping[str, str]) -> list[str]:
+    by_reason = defaultdict(list)
+    for topic, why in left_out.items():
+        by_reason[why].append(topic)
+    lines = [f"  {listed(sorted(topics), 100)}: {why}." for why, topics in by_reason.items()]
+    return [f"Left out {some(len(left_out), 'topic')}; --topics chooses which to take.", *lines] if lines else []

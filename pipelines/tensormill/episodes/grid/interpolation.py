@@ -42,7 +42,7 @@ def previous(t: Times, values: Values, grid: Times, earlier: Times, max_gap_ns: 
 
 
 def mean(t: Times, values: Values, grid: Times, earlier: Times, max_gap_ns: int) -> Values:
-    """The mean of the samples from each point up to the next."""
+    """The mean of the samples from each point up to the next. `values` holds only those within the grid."""
     points = np.repeat(np.arange(len(grid) - 1), counts := np.diff(earlier))
     sums = np.array([np.bincount(points, row, len(grid) - 1) for row in values])
     return np.asarray(sums / counts)

@@ -34,7 +34,15 @@ def count_points(duration_ns: int, hz: Fraction) -> int:
 
 def grid_ns(points: int, hz: Fraction) -> NDArray[np.int64]:
     """[points]: each grid point's time after t0."""
-    return _floored(np.arange(points), NS_PER_S / hz)
+    return floored(np.arange(points), NS_PER_S / hz)
+
+
+def snapped(t: NDArray[np.int64], hz: Fraction, tolerance_ns: int) -> NDArray[np.int64]:
+    """Times after t0, of which those within the tolerance of a grid point are moved onto it."""
+    if not tolerance_ns:
+        return t
+    nearest = floored(np.rint(t.clip(0, 2**61) * float(hz / NS_PER_S)).astype(np.int64), NS_PER_S / hz)
+    return np.where(np.abs(t - nearest) <= tolerance_ns, nearest, t)
 
 
 def count_windows(points: int, windowing: Windowing) -> int:
@@ -62,15 +70,9 @@ def centres_s(windows: NDArray[np.int64], windowing: Windowing) -> NDArray[np.fl
 
 def label_windows(phases: NDArray[np.int64], windows: NDArray[np.int64], windowing: Windowing) -> NDArray[np.int64]:
     """y of the windows with these numbers. `phases` is [changes, 2]: ns after t0, in order, and class index."""
-    centres_ns = _floored(_centres_in_half_points(windows, windowing), NS_PER_S / (2 * windowing.hz))
+    centres_ns = floored(_centres_in_half_points(windows, windowing), NS_PER_S / (2 * windowing.hz))
     classes = np.concatenate([[UNLABELLED], phases[:, 1]])
     return classes[np.searchsorted(phases[:, 0], centres_ns, "right")]
-
-
-def row_lengths(points: int, windowing: Windowing) -> NDArray[np.int64]:
-    """[windows]: how many grid points each stored row holds. The last one runs to the episode's end."""
-    starts = np.arange(count_windows(points, windowing)) * windowing.stride_points
-    return np.diff(starts, append=points)
 
 
 def _slide(values: NDArray[Any], windowing: Windowing) -> NDArray[Any]:
@@ -84,8 +86,11 @@ def _centres_in_half_points(windows: NDArray[np.int64], windowing: Windowing) ->
     return np.asarray(windows, np.int64) * (2 * windowing.stride_points) + windowing.window_points
 
 
-def _floored(counts: NDArray[np.int64], step: Fraction) -> NDArray[np.int64]:
+def floored(counts: NDArray[np.int64], step: Fraction) -> NDArray[np.int64]:
     """floor(count * step), exactly: in Python's integers where int64 would overflow."""
     if max(int(counts.max(initial=1)) * step.numerator, step.denominator) < 2**63:
-        return counts * step.numerator // step.denominator
+        return counts * step.numerator // step.denominator if step.denominator > 1 else counts * step.numerator
+    whole, rest = divmod(step.numerator, step.denominator)
+    if max(int(counts.max(initial=1)) * max(rest, whole + 1), step.denominator) < 2**63:
+        return counts * whole + counts * rest // step.denominator
     return np.array([count * step.numerator // step.denominator for count in counts.tolist()], np.int64)

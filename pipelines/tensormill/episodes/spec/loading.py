@@ -1,26 +1,30 @@
 """Read a channel spec from JSON, TOML, YAML or a dict, and refuse a wrong one by naming the field."""
 
-import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from decimal import Decimal
 from pathlib import Path
 from typing import Any, TypeAlias, cast
 
+from tensormill import Refused
 from tensormill.episodes.grid.windows import NS_PER_S, Windowing
-from tensormill.episodes.spec.model import Channel, Method, Spec
+from tensormill.episodes.spec.labels import LABEL_KEYS, NEWER_KEYS, parse_labels
+from tensormill.episodes.spec.model import LONGEST_S, Channel, Labelling, Method, Spec
+from tensormill.episodes.spec.paths import STREAM, PathPattern
 from tensormill.episodes.spec.section import Section
 from tensormill.episodes.spec.stream import STREAM_KEYS, Stream, parse_stream
+from tensormill.episodes.spec.topic import parse_topic
 from tensormill.tables import read_document
 
 SpecSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Spec
 
-FORMAT = "channels/1"
-LONGEST_S = 9_000_000
-"""Under 2^53 ns, so that float64 holds every time after t0 exactly."""
+FORMATS = ("channels/1", "channels/2")
 
-_SPEC_KEYS = ("format", "hz", "window_s", "stride_s", "max_duration_s", "min_coverage", "streams", "labels", "channels")
+_NEWER_KEYS = ("tolerance_s", "episode_by", "paths")
+_SPEC_KEYS = (
+    "format", "hz", "window_s", "stride_s", "max_duration_s", "min_coverage", "streams", "labels", "channels",
+    *_NEWER_KEYS,
+)  # fmt: skip
 _CHANNEL_KEYS = ("name", "stream", "field", "kind", "interp", "max_gap_s")
 
 
@@ -30,7 +34,7 @@ def load_spec(spec: SpecSource) -> Spec:
         return spec
     if isinstance(spec, Mapping):
         return parse_spec(spec, "the spec")
-    return parse_spec(read_document(Path(spec), exact=True), os.fspath(spec))
+    return parse_spec(read_document(Path(spec), exact=True), os.fspath(spec), Path(spec).parent)
 
 
 def channel_names(spec: SpecSource) -> list[str]:
@@ -38,28 +42,40 @@ def channel_names(spec: SpecSource) -> list[str]:
     return [channel.name for channel in load_spec(spec).channels]
 
 
-def parse_spec(document: Mapping[str, Any], name: str) -> Spec:
+def parse_spec(document: Mapping[str, Any], name: str, folder: Path = Path()) -> Spec:
+    """`name` is for messages, and paths in the spec count from `folder`."""
     top = Section(name, document, _SPEC_KEYS)
-    top.choice("format", [FORMAT], FORMAT)
-    windowing, streams = _windowing(top), _streams(top)
+    version = 1 + FORMATS.index(top.choice("format", FORMATS, FORMATS[0]))
+    windowing, paths = _windowing(top), _paths(top)
+    streams = _streams(top, paths, version)
     channels = tuple(_channel(top, number, entry, streams) for number, entry in enumerate(top.entries("channels"), 1))
-    _refuse_repeats(top, "channels", [channel.name for channel in channels])
+    top.refuse_repeats("channels", [channel.name for channel in channels])
     for key, stream in streams.items():
         streams[key] = replace(stream, fields=tuple(dict.fromkeys(c.field for c in channels if c.stream == key)))
-    labels, classes = None, cast(tuple[str, ...], ())
+    is_extended = version > 1 or any(key in top for key in _NEWER_KEYS) or any(one.topic for one in streams.values())
+    labels, classes, labelling = None, cast(tuple[str, ...], ()), Labelling()
     if "labels" in top:
-        section = Section(f"{name}: labels", top.get("labels"), (*STREAM_KEYS, "stream", "field", "classes"))
-        labels, classes = _labels(section, streams), _classes(section)
-        if labels.name in streams and labels.file == streams[labels.name].file:
+        section = Section(f"{name}: labels", top.get("labels"), LABEL_KEYS)
+        labels, classes, labelling = parse_labels(section, streams, paths)
+        is_extended |= any(key in section for key in NEWER_KEYS)
+        if labels and labels.name in streams and replace(labels, label=None) == streams[labels.name]:
             streams[labels.name], labels = labels, None
+    has_limit = version == 1 or "max_duration_s" in top
     return Spec(
         windowing=windowing,
-        max_duration_s=top.number("max_duration_s", LONGEST_S, "86400"),
+        max_duration_s=top.number("max_duration_s", LONGEST_S, "86400") if has_limit else None,
         min_coverage=top.number("min_coverage", 1, "0.8", zero=True),
         streams=streams,
         channels=channels,
         labels=labels,
         classes=classes,
+        labelling=labelling,
+        version=version,
+        is_extended=is_extended,
+        tolerance_ns=_tolerance_ns(top, windowing),
+        episode_by=top.optional_text("episode_by"),
+        paths=paths,
+        folder=folder.absolute(),
     )
 
 
@@ -82,66 +98,53 @@ def _windowing(section: Section) -> Windowing:
     return Windowing(hz, points("window_s"), points("stride_s"))
 
 
-def _streams(top: Section) -> dict[str, Stream]:
+def _tolerance_ns(top: Section, windowing: Windowing) -> int:
+    if 2 * (tolerance_s := top.number("tolerance_s", LONGEST_S, "0", zero=True)) * windowing.hz >= 1:
+        top.refuse(f'"tolerance_s" must be under half a step of the grid, which is {float(0.5 / windowing.hz):.3g} s.')
+    return int(tolerance_s * NS_PER_S)
+
+
+def _paths(top: Section) -> PathPattern | None:
+    if "paths" not in top:
+        return None
+    pattern = PathPattern(top.text("paths").removeprefix("./"))
+    try:
+        pattern.check()
+    except Refused as error:
+        top.refuse(f'"paths": {error}')
+    return pattern
+
+
+def _streams(top: Section, paths: PathPattern | None, version: int) -> dict[str, Stream]:
+    """Where `paths` has the part {stream}, a stream's name serves as that of its file."""
     if not isinstance(entries := top.get("streams"), Mapping) or not entries:
         top.refuse('"streams" must name at least one stream, as in {"sensors": {"time": "t", "unit": "s"}}.')
     streams = {}
     for name, entry in entries.items():
-        section = Section(f'{top.place}: stream "{name}"', entry, (*STREAM_KEYS, "required"))
-        stream = parse_stream(section, _printable(section, name), needs_file=len(entries) > 1)
+        section = Section(f'{top.place}: stream "{name}"', entry, (*STREAM_KEYS, "topic", "required"))
+        section.printable(name)
+        if "topic" in section:
+            stream = parse_topic(section, name)
+        elif paths and STREAM in paths.parts:
+            stream = parse_stream(section.with_defaults(file=name + paths.suffix), name, needs_file=True)
+        else:
+            stream = parse_stream(section, name, needs_file=len(entries) > 1)
         streams[name] = replace(stream, required=section.flag("required", True))
-    if not any(stream.required for stream in streams.values()):
+    if not any(stream.required or (stream.topic and version > 1) for stream in streams.values()):
         top.refuse('none of the "streams" is required. Give one of them "required": true.')
     return streams
-
-
-def _labels(section: Section, streams: Mapping[str, Stream]) -> Stream:
-    """The table that holds the labels: one of the streams, or a file of their own."""
-    field = section.text("field")
-    if ("stream" in section) == ("file" in section):
-        section.refuse('give either "file", for a file of phase changes, or "stream", for a column of a stream.')
-    if "stream" in section:
-        return replace(streams[section.choice("stream", streams)], label=field)
-    own = parse_stream(section, "labels", needs_file=True)
-    same = (one for one in streams.values() if (one.file, one.time, one.unit) == (own.file, own.time, own.unit))
-    return replace(next(same, own), label=field)
-
-
-def _classes(section: Section) -> tuple[str, ...]:
-    names = []
-    for entry in section.entries("classes"):
-        if not isinstance(entry, str | int | float | Decimal):
-            section.refuse(f'each of "classes" must be text or a number, not {entry!r:.40}.')
-        names.append(_printable(section, json.dumps(entry) if isinstance(entry, bool) else str(entry)))
-    _refuse_repeats(section, "classes", names)
-    return tuple(names)
 
 
 def _channel(top: Section, number: int, entry: Any, streams: Mapping[str, Stream]) -> Channel:
     called = f'"{entry["name"]}"' if isinstance(entry, Mapping) and "name" in entry else number
     section = Section(f"{top.place}: channel {called}", entry, _CHANNEL_KEYS)
-    name, stream = _printable(section, section.text("name")), section.text("stream")
+    name, stream = section.printable(section.text("name")), section.text("stream")
     if stream not in streams:
         top.refuse(f'channel "{name}" reads stream "{stream}", which is not defined (streams: {", ".join(streams)})')
     method = section.choice("kind", ("gauge", "counter"))
     if method == "gauge":
-        method = section.choice("interp", ("linear", "previous", "mean"))
+        method = section.choice("interp", ("linear", "previous", "mean", "resample"))
     elif "interp" in section:
         section.refuse('a counter has no "interp". Remove it, or make the channel a gauge.')
     max_gap_s = section.number("max_gap_s", 2**63 // NS_PER_S, "0" if method == "mean" else None, zero=True)
     return Channel(name, stream, section.text("field"), cast(Method, method), int(max_gap_s * NS_PER_S))
-
-
-def _printable(section: Section, name: Any) -> str:
-    """Zero-width joiners and non-joiners pass: Persian, Indic scripts and emoji are spelled with them."""
-    if not isinstance(name, str) or not name or not name.translate({0x200C: " ", 0x200D: " "}).isprintable():
-        section.refuse(f"{name!r} cannot be a name. Use printable text.")
-    return name
-
-
-def _refuse_repeats(section: Section, key: str, names: Sequence[str]) -> None:
-    seen = set()
-    for name in names:
-        if name in seen:
-            section.refuse(f'two of the "{key}" are named "{name}". Give each a name of its own.')
-        seen.add(name)

@@ -1,15 +1,22 @@
-"""What a channel spec (`channels/1`) says, once it has been checked."""
+"""What a channel spec says, once it has been checked."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from fractions import Fraction
+from pathlib import Path
 from typing import Literal
 
 from tensormill.episodes.grid.windows import Windowing
+from tensormill.episodes.schema import RESERVED
+from tensormill.episodes.spec.paths import PathPattern
 from tensormill.episodes.spec.stream import Stream as Stream  # released pickles look for it here
 from tensormill.tables import Dialect
+from tensormill.toolkit import name_problem
 
-Method = Literal["linear", "previous", "mean", "counter"]
+Method = Literal["linear", "previous", "mean", "counter", "resample"]
+
+LONGEST_S = 4_000_000_000
+"""About 127 years. It is under 2^62 ns, so that the difference of two times after t0 fits int64."""
 
 
 @dataclass(frozen=True)
@@ -22,20 +29,53 @@ class Channel:
 
 
 @dataclass(frozen=True)
+class Labelling:
+    """How labels are read, beyond where they are. `default` is a class index, and `end` the column of intervals' ends.
+
+    `shared` is one table for all episodes, whose column `episode` names them. `from_path` is a part of `paths`.
+    """
+
+    default: int = -1
+    end: str | None = None
+    shared: Stream | None = None
+    episode: str | None = None
+    from_path: str | None = None
+    required: bool = True
+
+
+@dataclass(frozen=True)
 class Spec:
-    """`labels` is the file of phase changes. It is None where a stream has a `label` column, or nothing has."""
+    """`labels` is an episode's own file or topic of labels. It is None where they come from elsewhere, or nowhere.
+
+    `version` is that of the format. A spec `is_extended` if it is `channels/2` or has a key for recordings, and only
+    then does its dataset have the fields that those need. Paths in it count from `folder`.
+    """
 
     windowing: Windowing
-    max_duration_s: Fraction
+    max_duration_s: Fraction | None
     min_coverage: Fraction
     streams: Mapping[str, Stream]
     channels: tuple[Channel, ...]
     labels: Stream | None
     classes: tuple[str, ...]
+    labelling: Labelling = Labelling()
+    version: int = 1
+    is_extended: bool = False
+    tolerance_ns: int = 0
+    episode_by: str | None = None
+    paths: PathPattern | None = None
+    folder: Path = Path()
 
     @property
     def tables(self) -> list[Stream]:
         return [*self.streams.values(), *([self.labels] if self.labels else [])]
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The text columns that each episode gets from its path, and from the column that `episode_by` names."""
+        parts, by = self.paths.columns if self.paths else (), self.episode_by
+        is_column = by and "*" not in by and not name_problem(by) and by not in (*RESERVED, *parts)
+        return (*parts, by) if by and is_column else parts
 
     def with_dialect(self, dialect: Dialect) -> "Spec":
         """What the dialect says wins over what the spec says of each table."""
@@ -45,4 +85,5 @@ class Spec:
             return replace(stream, dialect=replace(stream.dialect, **given))
 
         streams = {name: changed(stream) for name, stream in self.streams.items()}
-        return replace(self, streams=streams, labels=self.labels and changed(self.labels))
+        labelling = replace(self.labelling, shared=self.labelling.shared and changed(self.labelling.shared))
+        return replace(self, streams=streams, labels=self.labels and changed(self.labels), labelling=labelling)

@@ -27,6 +27,10 @@ class Section:
     def __contains__(self, key: str) -> bool:
         return key in self._values
 
+    def with_defaults(self, **defaults: Any) -> "Section":
+        values = defaults | self._values
+        return Section(self.place, values, list(values))
+
     def refuse(self, problem: str) -> NoReturn:
         raise Refused(f"{self.place}: {problem}")
 
@@ -67,6 +71,19 @@ class Section:
         if not 0 <= number <= most or not (number or zero):
             self.refuse(f'"{key}" must be {"at least" if zero else "above"} 0 and at most {most:,}, not {value}.')
         return number
+
+    def printable(self, name: Any) -> str:
+        """Zero-width joiners and non-joiners pass: Persian, Indic scripts and emoji are spelled with them."""
+        if not isinstance(name, str) or not name or not name.translate({0x200C: " ", 0x200D: " "}).isprintable():
+            self.refuse(f"{name!r} cannot be a name. Use printable text.")
+        return name
+
+    def refuse_repeats(self, key: str, names: Sequence[str]) -> None:
+        seen = set()
+        for name in names:
+            if name in seen:
+                self.refuse(f'two of the "{key}" are named "{name}". Give each a name of its own.')
+            seen.add(name)
 
 
 def _exact(value: Any) -> Fraction | None:

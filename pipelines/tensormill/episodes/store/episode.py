@@ -2,8 +2,8 @@
 
 import json
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,11 @@ from tensormill.episodes.rejected import UNREADABLE, Rejected
 from tensormill.episodes.store import archives, forms
 from tensormill.episodes.store.forms import META
 from tensormill.tables import limits, read_text
-from tensormill.toolkit import printable
+from tensormill.toolkit import load_name, printable
 
 MAX_UNPACKED_BYTES = 2 << 30
+SMALL_BYTES = 8 << 20
+"""A larger table is left on disk until it is needed."""
 SAMPLE_STRINGS = ("profile", "sample_name", "sample_kind")
 
 Members = Mapping[str, archives.Content | Path]
@@ -22,7 +24,11 @@ Members = Mapping[str, archives.Content | Path]
 
 @dataclass(frozen=True)
 class Episode:
-    """`members` are its files by name: their content, or in a folder their paths. `form` is its suffix, or ""."""
+    """`members` are its files by name: their content, or in a folder their paths. `form` is its suffix, or "".
+
+    `group` is its value of `episode_by`, and `parts` are those of its path. `labels` are its rows of a table of labels
+    for all episodes. A `reader` is the user's function that reads it.
+    """
 
     episode_id: str
     host_id: str
@@ -30,6 +36,11 @@ class Episode:
     members: Members = field(repr=False)
     form: str = forms.NATIVE
     max_unpacked_bytes: int = MAX_UNPACKED_BYTES
+    path: Path | None = field(default=None, compare=False)
+    group: str | None = None
+    parts: Mapping[str, str] = field(default_factory=dict)
+    labels: Sequence[Any] = field(default=(), repr=False)
+    reader: Callable[[Path], Any] | None = None
 
     @property
     def strings(self) -> dict[str, str]:
@@ -44,24 +55,34 @@ class Episode:
 
 
 def open_episode(
-    path: str | os.PathLike[str], host_id: str | None = None, *, max_unpacked_bytes: int = MAX_UNPACKED_BYTES
+    path: str | os.PathLike[str],
+    host_id: str | None = None,
+    *,
+    max_unpacked_bytes: int = MAX_UNPACKED_BYTES,
+    group: str | int | None = None,
+    reader: Callable[[Path], Any] | str | None = None,
 ) -> Episode:
-    """Read an archive, a folder or a single table. Raises `Rejected` if it is unreadable or its meta.json is wrong.
+    """Open an archive, a folder, a table or a recording. Raises `Rejected` if it is unreadable or its meta.json is wrong.
 
     Without a `host_id`, the host is the one in meta.json, or else the name of the folder that holds the episode.
+    `group` chooses one of the episodes that the spec's `episode_by` makes of a file. `reader` is as `--reader`.
     """
     path = Path(os.path.abspath(path))
     form = "" if path.is_dir() else forms.suffix_of(path.name) or path.suffix or ".csv"
-    episode_id = printable(path.name[: -len(form)] if form and path.name.lower().endswith(form) else path.name)
-    members = _members(path, form, max_unpacked_bytes)
+    episode_id = printable(path.name[: -len(form)] if form and path.name.lower().endswith(form.lower()) else path.name)
+    is_whole = reader is not None and bool(form) and form not in forms.ARCHIVES
+    members = _unread(path) if is_whole else _members(path, form, max_unpacked_bytes)
     meta = _meta(members, path.name, native=form == forms.NATIVE)
     if (stated := _as_text(meta.get("episode_id", episode_id))) != episode_id:
         raise Rejected("id_mismatch", f'{path.name} holds a {META} whose episode_id is "{stated:.100}". Mend either.')
     host_id = host_id or _as_text(meta.get("host_id")) or printable(path.parent.name)
-    return Episode(episode_id, host_id, meta, members, form, max_unpacked_bytes)
+    episode = Episode(episode_id, host_id, meta, members, form, max_unpacked_bytes, path)
+    return replace(episode, group=None if group is None else str(group), reader=load_name(reader, "reader"))
 
 
 def _members(path: Path, form: str, limit: int) -> Members:
+    if _is_read_in_pieces(path, form):
+        return _unread(path)
     if not form:
         return {name: path / name for name in forms.files_below(path)}
     content = _content(path, limit)
@@ -72,6 +93,19 @@ def _members(path: Path, form: str, limit: int) -> Members:
     members = (archives.zip_members if form == ".zip" else archives.tar_members)(content, path.name, limit)
     members = {name: content for name, content in members.items() if not forms.is_clutter(name)}
     return _below_root(members, by_meta=any(name.partition("/")[2] == META for name in members))
+
+
+def _is_read_in_pieces(path: Path, form: str) -> bool:
+    if not form:
+        return forms.is_ros_folder(path)
+    is_large = form not in forms.ARCHIVES and os.path.isfile(path) and path.stat().st_size > SMALL_BYTES
+    return is_large or forms.is_recording(path.name)
+
+
+def _unread(path: Path) -> Members:
+    if not path.exists():
+        raise Rejected(UNREADABLE, f"{path}: No such file or directory.")
+    return {path.name: path}
 
 
 def _below_root(members: Members, *, by_meta: bool) -> Members:

@@ -1,5 +1,6 @@
 """The forms that an episode takes on disk, and which of its files holds a stream."""
 
+from tensormill.episodes.spec.stream import Stream
 import os
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
@@ -11,12 +12,32 @@ NATIVE = ".tar.zst"
 ARCHIVES = (NATIVE, ".tar", ".tar.gz", ".tgz", ".zip")
 PLAIN_TABLES = (".csv", ".tsv", ".jsonl", ".ndjson", ".parquet")
 TABLES = tuple(table + packing for table in PLAIN_TABLES for packing in ("", ".gz", ".zst"))
+WFDB, HDF5, ROS_METADATA = ".hea", (".h5", ".hdf5"), "metadata.yaml"
+RECORDINGS = {
+    ".ulg": "ulog", ".mcap": "mcap_file", ".bag": "ros_bag", ".db3": "ros_folder", ".edf": "edf", ".bdf": "edf",
+    WFDB: "wfdb_record", ".npz": "arrays", **dict.fromkeys(HDF5, "arrays"),
+}  # fmt: skip
+"""Each suffix of a file with topics, and the module in `readers` that reads it."""
 
 
 def suffix_of(name: str) -> str:
     """In lower case, or "" if the file is neither an archive nor a table."""
     lower = name.lower()
     return next((suffix for suffix in (*ARCHIVES, *TABLES) if lower.endswith(suffix)), "")
+
+
+def any_suffix_of(name: str) -> str:
+    return suffix_of(name) or PurePosixPath(name).suffix
+
+
+def is_recording(name: str) -> bool:
+    return name.lower().endswith(tuple(RECORDINGS))
+
+
+def is_ros_folder(folder: Path) -> bool:
+    return (folder / ROS_METADATA).is_file() and any(
+        name.endswith((".db3", ".mcap", ".zstd")) for name in os.listdir(folder)
+    )
 
 
 def stem_of(name: str) -> str:
@@ -52,3 +73,15 @@ def find_member(names: Collection[str], file: str | None, labels_file: str | Non
     else:
         alike = [name for name in names if likeness(name) == likeness(file)]
     return alike[0] if len(alike) == 1 else None
+
+
+def member_for(names: Collection[str], stream: Stream, labels_file: str | None) -> str | None:
+    """The name that holds a stream. Without a `file`, that is the only recording, or the only table of its suffix."""
+    if stream.file or not (stream.topic or stream.suffixes):
+        return find_member(names, stream.file, labels_file)
+    others = [name for name in names if name != META and likeness(name) != likeness(labels_file or "")]
+    if stream.topic:
+        fitting = [name for name in others if is_recording(name)] or others
+    else:
+        fitting = [name for name in others if is_table(name) or name.lower().endswith(stream.suffixes)]
+    return fitting[0] if len(fitting) == 1 else None

@@ -3,7 +3,7 @@
 import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -73,11 +73,11 @@ def _write(stored: StoredDataset, folder: Path, work: Work) -> None:
 
 def _verdicts(stored: StoredDataset) -> Iterator[dict[str, Any]]:
     """A row for each item. A built episode's verdict is in its first row, and any other's in its ledger entry."""
-    start = 0
+    start, details = 0, ["details"] * ("details" in stored.schema)
     for ledger in stored.ledgers(["key", "outcome", "rows", "reason", "detail", "note"]):
         counts = ledger["rows"].to_numpy()
         offsets = offsets_of(counts)
-        columns = stored.read(start, start := start + int(offsets[-1]), [*STRINGS, "reasons"]).columns
+        columns = stored.read(start, start := start + int(offsets[-1]), [*STRINGS, "reasons", *details]).columns
         built = iter(pa.table(columns).take(offsets[np.flatnonzero(counts)]).to_pylist())
         for entry in ledger.to_pylist():
             host_id, _, episode_id = entry["key"].partition("/")
@@ -99,9 +99,9 @@ def reasons_counted(stored: StoredDataset) -> Iterator[str]:
     for row in _verdicts(stored):
         reasons = [reason.partition(":") for reason in row["reasons"]]
         counts.update({(row["status"], rule) for rule, _, _ in reasons})
-        for rule, _, name in reasons:
+        for (rule, _, name), found in zip_longest(reasons, row.get("details", "").splitlines()):
             names[row["status"], rule].update([name] if name else [])
-            examples.setdefault((row["status"], rule), row["example"])
+            examples.setdefault((row["status"], rule), row["example"] + (f": {found}" if found else ""))
     for (status, rule), count in sorted(counts.items()):
         named = [name for name, _ in names[status, rule].most_common()]
         shown = ", ".join(named[:_NAMES_SHOWN]) + (", ..." if len(named) > _NAMES_SHOWN else "")

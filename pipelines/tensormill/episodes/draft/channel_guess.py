@@ -1,0 +1,89 @@
+"""Guess which fields of a stream become channels, and how each is put on the grid."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from fractions import Fraction
+from statistics import median
+from typing import Any
+
+from tensormill.episodes.draft.label_survey import LABEL_COLUMNS
+from tensormill.episodes.draft.stream_survey import FEW_LEVELS, FieldSurvey, StreamSurvey
+from tensormill.episodes.draft.time_column import is_named_like_time
+from tensormill.episodes.draft.wording import listed, plain, rounded, some
+
+CONSTANT = "it never changes"
+_GAP_STEPS = 3
+_INDEX_WORDS = ("index", "idx", "id", "seq")
+_LABEL_NAMES = (*LABEL_COLUMNS[1:3], "labels", "target", "anomaly", "activity", "fault")
+
+
+def guess_channels(
+    stream: StreamSurvey, left_out: Mapping[str, str], hz: Fraction, prefix: str, said: list[str]
+) -> Iterator[dict[str, Any]]:
+    """A table's columns are described one by one. A topic may have hundreds of fields, so those are summed up."""
+    is_topic, groups = bool(stream.clock and stream.clock.topic), defaultdict(list)
+    for name in {**stream.fields, **left_out}:
+        if name in left_out:
+            groups[f"is left out: {left_out[name]}", None if is_topic else name].append(name)
+            continue
+        field = stream.fields[name]
+        step_s = median(field.gaps_s or stream.steps_s or [1])
+        how, words = _treatment(
+            field, step_s * hz, may_count=field.whole or not (is_topic or re.search(r"\.\d+$", name))
+        )
+        max_gap_s = plain(rounded(_GAP_STEPS * step_s))
+        rare = f"; it is in only {some(len(field.episodes))}" * (field.episodes != stream.episodes)
+        if name.lower() in _LABEL_NAMES:
+            rare += "; if it holds labels, name it with --label, or it will be an input"
+        groups[f"is {words}, masked in gaps over {max_gap_s} s{rare}", None if is_topic else name].append(name)
+        yield {
+            "name": channel_name(stream, name, prefix),
+            "stream": stream.name,
+            "field": name,
+            **how,
+            "max_gap_s": max_gap_s,
+        }
+    for (words, _), names in groups.items():
+        said.append(f"  {'Each of ' * (len(names) > 1)}{listed(names)} {words}.")
+
+
+def channel_name(stream: StreamSurvey, field: str, prefix: str) -> str:
+    """A signal's one value takes the signal's name."""
+    name = stream.name if field == "value" and stream.clock and stream.clock.topic else prefix + field
+    return "".join(character if character.isprintable() else " " for character in name)
+
+
+def why_left_out(name: str, field: FieldSurvey, stream: StreamSurvey) -> str | None:
+    steps, is_topic = field.samples - len(field.episodes), bool(stream.clock and stream.clock.topic)
+    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    if field.samples <= field.unreadable:
+        return "it holds text, not numbers" if field.unreadable else "it is empty"
+    is_stamp = is_topic and (words[-2:-1] == ["stamp"] or "timestamp" in words)
+    if is_stamp or (is_named_like_time(name) and not field.falls):
+        return "it is another clock"
+    if field.steps_of_one == steps > 0:
+        return "it only numbers the rows"
+    if field.whole and words[-1:] and words[-1] in _INDEX_WORDS and (is_topic or len(words) > 1 or not field.falls):
+        return "its name says that it is an index or an id"
+    if field.levels <= {0, 1} and field.episodes == stream.labelled != stream.episodes:
+        return "it is 0 or 1 and comes only with the labels, so it may give them away"
+    if is_topic and name.startswith("next_obs/"):
+        return "it is the observation of the next step"
+    return CONSTANT if is_topic and len(field.levels) == 1 else None
+
+
+def _treatment(field: FieldSurvey, grid_steps: float, *, may_count: bool) -> tuple[dict[str, str], str]:
+    """A counter rises again and again, and falls only at a rare reset. So may a slow gauge, but not in whole steps.
+
+    `grid_steps` is the time between its samples, in steps of the grid.
+    """
+    rises_enough = field.rises >= (FEW_LEVELS if field.whole else max(100, field.samples / 2))
+    if may_count and rises_enough and field.falls <= field.rises / 20 * field.whole and len(field.levels) > FEW_LEVELS:
+        return {"kind": "counter"}, "a counter, since it keeps rising, and becomes a rate a second"
+    is_steady = grid_steps >= 0.495 or field.rises + field.falls < field.samples / 10
+    if field.whole and len(field.levels) <= FEW_LEVELS and is_steady:
+        return {"kind": "gauge", "interp": "previous"}, "a gauge of few levels, held until the next sample"
+    if grid_steps < 0.495:
+        return {"kind": "gauge", "interp": "resample"}, "a gauge, filtered since it is over twice as fast as the grid"
+    return {"kind": "gauge", "interp": "linear"}, "a gauge, interpolated"

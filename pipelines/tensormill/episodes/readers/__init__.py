@@ -1,0 +1,1 @@
+"""Readers of recordings: one small file for each format, all on the interface in `contract.py`."""
