@@ -79,7 +79,7 @@ def test_the_time_column_and_its_unit_are_found(header, row, clock, hz, init, tm
     write_log(tmp_path / "raw/a.csv", header, row)
     spec = init(tmp_path / "raw")
     assert (spec["streams"]["data"], spec["hz"]) == (clock | {"required": True}, hz)
-    assert tensor_windows(open_episode(tmp_path / "raw/a.csv"), spec).info["reasons"] == ["unlabelled_windows"]
+    assert tensor_windows(open_episode(tmp_path / "raw/a.csv"), spec).info["reasons"] == []
 
 
 @pytest.mark.parametrize("form", ["", ".zip", ".tar.zst"])

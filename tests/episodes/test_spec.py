@@ -35,7 +35,7 @@ def test_numbers_are_exact_decimals_or_fractions():
 @pytest.mark.parametrize(
     ("path", "value", "message"),
     [
-        ("format", "channels/2", '"format" cannot be "channels/2"'),
+        ("format", "channels/3", '"format" cannot be "channels/3"'),
         ("windw_s", 1, 'did you mean "window_s"'),
         ("hz", 0, '"hz" must be above 0'),
         ("hz", "fast", '"hz" must be a number'),
@@ -43,7 +43,7 @@ def test_numbers_are_exact_decimals_or_fractions():
         ("hz", "1e999999999", '"hz" must be a number'),
         ("window_s", 2.5, '"window_s" times "hz" must be a whole number'),
         ("stride_s", None, '"stride_s" is missing'),
-        ("max_duration_s", 9_000_001, '"max_duration_s" must be above 0 and at most 9,000,000'),
+        ("max_duration_s", 4_000_000_001, '"max_duration_s" must be above 0 and at most 4,000,000,000'),
         ("min_coverage", 80, '"min_coverage" must be at least 0 and at most 1'),
         ("streams", {}, '"streams" must name at least one'),
         ("streams.proc.required", False, 'none of the "streams" is required'),

@@ -155,7 +155,7 @@ class Windows(Dataset):
         return values
 
     def _labels(self, first_rows: Indices, starts: Indices, points: Indices) -> Indices:
-        labels = np.empty((len(starts), *self._fields["y"].shape), np.int64)  # type: ignore[arg-type]
+        labels = np.empty((len(starts), *[self._cut.windowing.window_points] * self._fields["y"].is_array), np.int64)
         episodes, order = np.unique(first_rows), first_rows.argsort(kind="stable")
         groups = np.split(order, first_rows[order].searchsorted(episodes))[1:]
         for places, phases in zip(groups, self._gatherer.gather(episodes, ["phases"])["phases"], strict=True):

@@ -164,4 +164,4 @@ def _most_common(classes: Indices) -> Indices:
     """Of each row. A tie goes to the lower index, and -1 counts like a class."""
     kinds = int(classes.max(initial=0)) + 2
     cells = (np.arange(len(classes))[:, None] * kinds + classes + 1).ravel()
-    return np.bincount(cells, minlength=len(classes) * kinds).reshape(-1, kinds).argmax(axis=1) - 1
+    return np.asarray(np.bincount(cells, minlength=len(classes) * kinds).reshape(-1, kinds).argmax(axis=1) - 1)

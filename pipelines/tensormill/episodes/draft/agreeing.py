@@ -38,7 +38,7 @@ def candidates(
     chunk: Chunk, name: str, first: tuple[Stream, str] | None = None, *, other_columns: bool = True
 ) -> list[Candidate]:
     """The likeliest first. There are none if the table has no time."""
-    found = []
+    found: list[Candidate] = []
     with contextlib.suppress(Refused):
         first = first or guess_clock(chunk, name)
         for clock, grounds in (first, *(_other_clocks(chunk, first[0]) if other_columns else ())):

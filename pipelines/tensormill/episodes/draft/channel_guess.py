@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
-from statistics import median
+from statistics import median_high
 from typing import Any
 
 from tensormill.episodes.draft.label_survey import LABEL_COLUMNS
@@ -28,7 +28,7 @@ def guess_channels(
             groups[f"is left out: {left_out[name]}", None if is_topic else name].append(name)
             continue
         field = stream.fields[name]
-        step_s = median(field.gaps_s or stream.steps_s or [1])
+        step_s = median_high(field.gaps_s or stream.steps_s or [1])
         how, words = _treatment(
             field, step_s * hz, may_count=field.whole or not (is_topic or re.search(r"\.\d+$", name))
         )

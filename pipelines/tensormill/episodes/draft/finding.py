@@ -1,6 +1,5 @@
 """Guess what the episodes of a store are."""
 
-from tensormill.episodes.spec.stream import LOGGER_SUFFIXES
 import contextlib
 import os
 from collections import Counter
@@ -10,6 +9,7 @@ from tensormill import Refused
 from tensormill.episodes.draft.choices import Choices
 from tensormill.episodes.draft.survey import LABELS
 from tensormill.episodes.draft.time_column import is_named_like_time
+from tensormill.episodes.spec.stream import LOGGER_SUFFIXES
 from tensormill.episodes.store import forms
 from tensormill.episodes.store.listing import EpisodeLocation, find_episodes, find_recordings, no_episodes
 from tensormill.episodes.store.locating import find_by_pattern, without_lerobot_meta
@@ -36,7 +36,8 @@ def guess_episodes(store: Path, choices: Choices) -> tuple[list[EpisodeLocation]
     own_labels = [] if choices.labels else ["labels.csv"]
     recordings = _without_labels(find_recordings(store, own_labels, any_file=bool(choices.reader)), choices)
     recordings = [one for one in recordings if choices.reader or _holds_recording(one.path)]
-    tables = [] if choices.reader or choices.topics else without_lerobot_meta(_tables(store, choices))
+    only_recordings = choices.reader or choices.topics or (recordings and store.is_file())
+    tables = [] if only_recordings else without_lerobot_meta(_tables(store, choices))
     tables = [one for one in tables if one.path not in {other.path for other in recordings}]
     if not (recordings or tables or choices.reader or choices.topics):
         tables = _tables(store, choices, LOGGER_SUFFIXES)

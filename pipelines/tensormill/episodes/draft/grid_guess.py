@@ -1,9 +1,10 @@
 """Guess the grid: its rate, the windows, and how far a stamp may lie from a point."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 from fractions import Fraction
-from statistics import median
+from statistics import median, median_low
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from tensormill.episodes.grid.windows import NS_PER_S, floored
 from tensormill.episodes.spec.model import LONGEST_S
 
 _WINDOW_POINTS, _FEWEST_WINDOWS = 100, 4
-_DAY_S = 86_400
+_DAY_S, _MOMENTS_S = 86_400, 20
 
 
 def guess_rate(streams: Mapping[str, StreamSurvey], said: list[str]) -> Fraction:
@@ -26,10 +27,13 @@ def guess_rate(streams: Mapping[str, StreamSurvey], said: list[str]) -> Fraction
     if not paced:
         raise Refused("no table has two different stamps, so there is no rate to draft.\n" + "\n".join(said))
     longest_s = max(median(stream.durations_s) for stream in paced)
-    fastest = min(paced, key=lambda one: (20 * median(one.durations_s) < longest_s, median(one.steps_s)))
+    paced = [stream for stream in paced if 20 * median(stream.durations_s) >= min(longest_s, _MOMENTS_S)]
+    least_s = min(median_low(stream.steps_s) for stream in paced)
+    nearly = (stream for stream in paced if median_low(stream.steps_s) <= 1.1 * least_s)
+    fastest = max(nearly, key=lambda stream: sum(stream.durations_s) / median_low(stream.steps_s))
     if fastest.clock and fastest.clock.rate_hz:
         return fastest.clock.rate_hz
-    step_s = median(fastest.steps_s)
+    step_s = median_low(fastest.steps_s)
     return _tidy(1 / step_s) if step_s <= 1 else 1 / _tidy(step_s)
 
 
@@ -37,10 +41,12 @@ def guess_grid(
     survey: StoreSurvey, streams: Mapping[str, StreamSurvey], hz: Fraction, choices: Choices, said: list[str]
 ) -> dict[str, Any]:
     """A round window that fits a usual episode several times, and the shortest one once."""
-    durations_s = max((stream.durations_s for stream in streams.values() if stream.durations_s), key=median)
-    shortest_s = min(
-        max(s.durations_s[0] for s in streams.values() if s.episodes == one.episodes) for one in streams.values()
-    )
+    by_episode: defaultdict[int, float] = defaultdict(float)
+    for stream in streams.values():
+        for episode, seconds in zip(sorted(stream.episodes), stream.durations_s, strict=False):
+            by_episode[episode] = max(by_episode[episode], seconds)
+    durations_s = list(by_episode.values())
+    shortest_s = min(durations_s)
     most_s = median(durations_s) / _FEWEST_WINDOWS
     most = max(2, min(_WINDOW_POINTS, int((min(most_s, shortest_s) if shortest_s > most_s / 4 else most_s) * hz)))
     points = max(range(2, most + 1, 2), key=lambda points: (_is_round(points / hz), points))
@@ -86,4 +92,4 @@ def _tolerance_s(survey: StoreSurvey, streams: Mapping[str, StreamSurvey], hz: F
                 worst_ns = max(worst_ns, off_ns) if off_ns <= step_ns / (10 if in_whole_ms else 50) else worst_ns
     if not worst_ns:
         return None
-    return float(f"{min(max(4 * worst_ns, step_ns / 100), step_ns / 5) / NS_PER_S:.1g}")
+    return float(f"{min(max(4.0 * worst_ns, float(step_ns) / 100), float(step_ns) / 5) / NS_PER_S:.1g}")

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from statistics import median
+from statistics import median_low
 from typing import Any
 
 from tensormill import Refused
@@ -78,10 +78,14 @@ def _usable(
         fields[name] = survey.unread_fields.get(_topic_of(stream) or "", {}) | {
             f: why for f, why in found.items() if why
         }
-    any_varies = any(stream.fields.keys() - fields[name].keys() for name, stream in candidates.items())
+    varying = {e for name, one in candidates.items() if one.fields.keys() - fields[name].keys() for e in one.episodes}
     for name, stream in candidates.items():
         topic = _topic_of(stream)
-        if topic and (choices.topics or not any_varies) and not stream.fields.keys() - fields[name].keys():
+        if (
+            topic
+            and (choices.topics or varying.isdisjoint(stream.episodes))
+            and not stream.fields.keys() - fields[name].keys()
+        ):
             fields[name] = {field: why for field, why in fields[name].items() if why != CONSTANT}
         is_labels = name == LABELS or (topic and stream.label == "label" and stream.fields.keys() <= {"duration"})
         if not is_labels and (not topic or stream.fields.keys() - fields[name].keys()):
@@ -129,7 +133,8 @@ def _keys_of(stream: StreamSurvey, survey: StoreSurvey, said: list[str]) -> dict
 
 def _clock_in_words(stream: StreamSurvey) -> str:
     assert stream.clock
-    pace = f", with a row every {median(stream.steps_s):.3g} s" if stream.steps_s else ""
+    step_s = median_low(stream.steps_s) if stream.steps_s else 0
+    pace = f", with a row every {step_s:,.{3 if step_s < 100 else 10}g} s" if step_s else ""
     if stream.clock.time in ("", CLOCK):
         return f"its time is {stream.clock_grounds}{pace}."
     return f"its time is {listed(stream.clock.time_parts or [stream.clock.time])} ({stream.clock_grounds}){pace}."
@@ -139,5 +144,5 @@ def _topics_in_words(left_out: Mapping[str, str]) -> list[str]:
     by_reason = defaultdict(list)
     for topic, why in left_out.items():
         by_reason[why].append(topic)
-    lines = [f"  {listed(sorted(topics), 100)}: {why}." for why, topics in by_reason.items()]
+    lines = [f"  {listed(sorted(topics), 24)}: {why}." for why, topics in by_reason.items()]
     return [f"Left out {some(len(left_out), 'topic')}; --topics chooses which to take.", *lines] if lines else []

@@ -1,6 +1,5 @@
 """Survey some of a store's episodes."""
 
-from tensormill.episodes.spec.stream import LOGGER_SUFFIXES
 import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
@@ -20,6 +19,7 @@ from tensormill.episodes.draft.time_column import guess_clock
 from tensormill.episodes.draft.topic_survey import add_recording, refuse_unknown_topics
 from tensormill.episodes.readers.arrays import groups_matching, guess_episode_groups
 from tensormill.episodes.rejected import Rejected
+from tensormill.episodes.spec.stream import LOGGER_SUFFIXES
 from tensormill.episodes.store import forms
 from tensormill.episodes.store.episode import Episode
 from tensormill.episodes.store.listing import EpisodeLocation

@@ -52,7 +52,8 @@ def add_recording(survey: StoreSurvey, episode: Episode, choices: Choices, label
     options = {topic: _candidates(survey, topic, columns, choices) for topic, columns in topics.items()}
     timed = {topic: some for topic, some in options.items() if some and _is_chosen(topic, choices)}
     chosen, label = agreeing(timed, labels)
-    main = _main_span([one for topic, one in chosen.items() if "label" not in topics[topic]] or list(chosen.values()))
+    measured = [one for topic, one in chosen.items() if "label" not in topics[topic] and topic not in _ROS_HOUSEKEEPING]
+    main = _main_span(measured or list(chosen.values()))
     for topic, columns in topics.items():
         field = _label_field(topic, columns, choices)
         if not options[topic]:
@@ -181,7 +182,7 @@ def _add_topic(survey: StoreSurvey, stream: StreamSurvey, columns: Columns, labe
             else:
                 unread[name] = "it is another clock" if column.dtype.kind in "Mm" else "it holds text"
     stream.episodes.add(survey.read)
-    steps_ns = np.diff(np.unique(t_ns))
+    steps_ns = np.diff(np.unique(t_ns)).astype(np.float64)
     stream.steps_s += [float(np.median(steps_ns)) / NS_PER_S] if len(steps_ns) else []
     stream.durations_s.append((int(t_ns[-1]) - int(t_ns[0])) / NS_PER_S)
     survey.keep_stamps(stream.name, t_ns)

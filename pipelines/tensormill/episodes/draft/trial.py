@@ -84,7 +84,7 @@ def _outcome(built: Sequence[Series], tried: int, total: int, spec: Spec) -> lis
         said.append(f"  Windows by class: {', '.join(names[:20] + [f'unlabelled {counts[0]:,}'] * bool(counts[0]))}.")
     scale = total / tried
     said.append(
-        f"  All {some(total)} would give about {some(round(len(y) * scale), 'window')}: "
+        f"  The store would give about {some(round(len(y) * scale), 'window')}: "
         f"{size(4 * points * channels * scale)} in the dataset, and {size(5 * len(y) * channels * length * scale)} as npz "
         "before compression."
     )

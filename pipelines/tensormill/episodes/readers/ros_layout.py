@@ -22,18 +22,18 @@ Definitions = Mapping[str, Any]
 _TIME = "builtin_interfaces/msg/Time"
 _BASE, _NAME, _ARRAY = 1, 2, 3  # The kinds of node in a definition. The fourth is a list of any length.
 _ALIASES = {"bool": "uint8", "char": "uint8", "octet": "uint8", "byte": "uint8"}
-_SECONDS = ([], [("sec", (_BASE, ("int32", 0))), ("nanosec", (_BASE, ("uint32", 0)))])
+_SECONDS: Any = ([], [("sec", (_BASE, ("int32", 0))), ("nanosec", (_BASE, ("uint32", 0)))])
 _BUILT_IN = {_TIME: _SECONDS, "builtin_interfaces/msg/Duration": _SECONDS}
 _IDL_SECTION = "=" * 80 + "\n"
 
 
 class _Field(NamedTuple):
-    """`count` is None for a single value."""
+    """`width` is None for a single value."""
 
     name: str
     offset: int
     dtype: np.dtype[Any]
-    count: int | None
+    width: int | None
 
 
 @lru_cache(maxsize=256)
@@ -87,11 +87,11 @@ class _Layout:
 
     def columns(self, matrix: NDArray[np.uint8], leave_out: Callable[[str, int], Any]) -> dict[str, Any]:
         def view(field: _Field) -> NDArray[Any]:
-            values = matrix[:, field.offset : field.offset + field.dtype.itemsize * (field.count or 1)]
-            return values.view(field.dtype) if field.count else values.view(field.dtype)[:, 0]
+            values = matrix[:, field.offset : field.offset + field.dtype.itemsize * (field.width or 1)]
+            return values.view(field.dtype) if field.width else values.view(field.dtype)[:, 0]
 
         fields = {field.name: field for field in self._fields}
-        columns = {name: leave_out(name, field.count or 1) or view(field) for name, field in fields.items()}
+        columns = {name: leave_out(name, field.width or 1) or view(field) for name, field in fields.items()}
         for name in self._times:
             seconds, extra_ns = (view(fields[f"{name}.{part}".lstrip(".")]) for part in ("sec", "nanosec"))
             columns[name or "stamp"] = (seconds.astype(np.int64) * 10**9 + extra_ns).view("datetime64[ns]")

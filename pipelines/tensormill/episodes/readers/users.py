@@ -56,7 +56,7 @@ def _topic(name: str, table: Any) -> Topic:
 
 def _array(values: Any) -> NDArray[Any]:
     if isinstance(values, np.ma.MaskedArray):
-        return np.asarray(values.astype(np.float64).filled(np.nan))
+        return np.asarray(np.ma.filled(values.astype(np.float64), np.nan))
     array = np.asarray(values)
     if array.dtype.kind != "O" or not array.ndim:
         return array

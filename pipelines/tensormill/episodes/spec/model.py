@@ -1,7 +1,7 @@
 """What a channel spec says, once it has been checked."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Literal
@@ -64,7 +64,7 @@ class Spec:
     tolerance_ns: int = 0
     episode_by: str | None = None
     paths: PathPattern | None = None
-    folder: Path = Path()
+    folder: Path = field(default=Path(), compare=False)
 
     @property
     def tables(self) -> list[Stream]:

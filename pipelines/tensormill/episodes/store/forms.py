@@ -1,10 +1,10 @@
 """The forms that an episode takes on disk, and which of its files holds a stream."""
 
-from tensormill.episodes.spec.stream import Stream
 import os
 from collections.abc import Collection
 from pathlib import Path, PurePosixPath
 
+from tensormill.episodes.spec.stream import Stream
 from tensormill.tables import folded, plain_path
 
 META = "meta.json"

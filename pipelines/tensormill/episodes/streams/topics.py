@@ -80,7 +80,8 @@ def column_of(topic: Topic, field: str) -> NDArray[Any] | None:
     if not numbers and array.shape[1:] == (1,):
         return array[:, 0]
     fits = len(numbers) == array.ndim - 1 and all(np.less(numbers, array.shape[1:]))
-    return array[(slice(None), *numbers)] if fits else None
+    place: Any = (slice(None), *numbers)
+    return array[place] if fits else None
 
 
 def fields_of(topic: Topic) -> Iterator[str]:
