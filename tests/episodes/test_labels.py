@@ -114,7 +114,9 @@ def test_labels_that_all_lie_outside_the_episode_degrade_it(tmp_path, stamps, di
 def test_streams_that_barely_overlap_are_degraded_or_under_the_first_format_warned_of(built, tmp_path, caplog):
     for name, first in (("odd", 500), ("log", 0), ("more", 1)):
         write_log(tmp_path / f"raw/e/{name}.csv", first)
-    spec = spec_with(streams={name: {"file": f"{name}.csv", "time": "t", "unit": "s"} for name in ("odd", "log", "more")})
+    spec = spec_with(
+        streams={name: {"file": f"{name}.csv", "time": "t", "unit": "s"} for name in ("odd", "log", "more")}
+    )
     dataset = built(tmp_path / "raw", spec, script=(script := Script()))
     assert dataset[0]["reasons"].split() == ["clocks_disagree:odd", "low_coverage:v"]
     assert any('"odd" runs from 500 s to 519 s, and "log" runs from 0 s to 19 s' in text for text in script.notices)
@@ -155,7 +157,9 @@ def test_init_leaves_out_a_labels_twin_and_says_so(draft, tmp_path):
 def test_a_file_that_is_renamed_to_serve_another_stream_rebuilds_its_episode(built, tmp_path):
     for name in ("log", "left"):
         write_log(tmp_path / f"raw/e/{name}.csv")
-    streams = {n: {"file": f"{n}.csv", "time": "t", "unit": "s", "required": n == "log"} for n in ("log", "left", "right")}
+    streams = {
+        n: {"file": f"{n}.csv", "time": "t", "unit": "s", "required": n == "log"} for n in ("log", "left", "right")
+    }
     spec = spec_with(streams=streams)
     spec["channels"] = [spec["channels"][0] | {"name": name, "stream": name} for name in streams]
     assert built(tmp_path / "raw", spec)[0]["mask"][:, 0].tolist() == [True, True, False]

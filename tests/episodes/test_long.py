@@ -98,10 +98,14 @@ def test_an_episode_that_is_read_in_pieces_equals_one_that_is_held_whole(built, 
     if form == "npz":
         np.savez(tmp_path / "raw/a.npz", **columns)
     else:
-        np.savetxt(tmp_path / "raw/a.csv", np.array([*columns.values()]).T, "%.12g", ",", header="t,v,n,phase", comments="")
+        np.savetxt(
+            tmp_path / "raw/a.csv", np.array([*columns.values()]).T, "%.12g", ",", header="t,v,n,phase", comments=""
+        )
     spec = spec_of(400, "linear", 0.005, labels={"stream": "log", "field": "phase", "classes": [0, 1, 2]})
     spec["streams"] = {"log": {"time": "t", "unit": "ms", **({"topic": "/"} if form == "npz" else {})}}
-    spec["channels"] += [spec["channels"][0] | {"name": name, "interp": name} for name in ("previous", "mean", "resample")]
+    spec["channels"] += [
+        spec["channels"][0] | {"name": name, "interp": name} for name in ("previous", "mean", "resample")
+    ]
     spec["channels"] += [{"name": "n", "stream": "log", "field": "n", "kind": "counter", "max_gap_s": 0.005}]
     whole = built(tmp_path / "raw", spec, export="npz")[:]
     monkeypatch.setattr(contract, "PIECE_BYTES", 20_000)

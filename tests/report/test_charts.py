@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tensormill.drawing.charts import histogram_of, line
-from tensormill.episodes.drawing import _spans
+from tensormill.episodes.drawing.stretches import spans
 
 
 @given(st.lists(st.integers(-128, 127), min_size=1))
@@ -22,7 +22,7 @@ def test_a_histogram_of_floats_is_numpys():
 def test_a_line_breaks_where_values_are_masked_and_a_band_covers_the_gap():
     values = np.array([0, 1, np.nan, np.nan, 1])
     assert 'd="M0.5,92 0.5,92 1.5,8M4.5,8 4.5,8"' in line(values)
-    assert 'd="M2 0H4V100H2z"' in _spans(np.isnan(values), "masked")
+    assert 'd="M2 0H4V100H2z"' in spans(np.isnan(values), "masked")
 
 
 def test_a_long_line_is_thinned_but_keeps_a_lone_spike():

@@ -98,8 +98,18 @@ def _choices(settings: InitSettings) -> "Choices":
         hz=_number(settings, "hz"),
         window_s=_number(settings, "window_s"),
         stride_s=_number(settings, "stride_s"),
+        earlier_classes=_classes_in(settings.out),
         folder=settings.out.parent,
     )
+
+
+def _classes_in(spec: Path) -> tuple[str, ...]:
+    from tensormill.episodes.spec.loading import load_spec
+
+    try:
+        return load_spec(spec).classes if spec.is_file() else ()
+    except Refused:
+        return ()
 
 
 def _number(settings: InitSettings, name: str) -> Fraction | None:

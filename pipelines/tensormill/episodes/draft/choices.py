@@ -11,7 +11,7 @@ from tensormill.tables import Dialect
 
 @dataclass(frozen=True)
 class Choices:
-    """The fields are the flags of `init`. `folder` is where the spec will lie, from which its paths count."""
+    """The flags of `init`, the classes of the spec that it replaces, and the `folder` from which its paths count."""
 
     dialect: Dialect = Dialect()
     limit: int = 200
@@ -26,4 +26,5 @@ class Choices:
     hz: Fraction | None = None
     window_s: Fraction | None = None
     stride_s: Fraction | None = None
+    earlier_classes: tuple[str, ...] = ()
     folder: Path = Path()

@@ -16,9 +16,9 @@ from tensormill.episodes.draft.label_guess import guess_labels
 from tensormill.episodes.draft.store_survey import survey_store
 from tensormill.episodes.draft.stream_survey import StreamSurvey
 from tensormill.episodes.draft.survey import LABELS, StoreSurvey
-from tensormill.episodes.draft.table_keys import stream_keys
+from tensormill.episodes.draft.table_keys import clock_in_words, stream_keys
 from tensormill.episodes.draft.trial import try_draft
-from tensormill.episodes.draft.wording import listed, plain, some
+from tensormill.episodes.draft.wording import listed, some
 from tensormill.episodes.readers.contract import CLOCK
 from tensormill.episodes.spec.loading import FORMATS
 from tensormill.episodes.spec.stream import format_of
@@ -117,8 +117,6 @@ def _keys_of(stream: StreamSurvey, survey: StoreSurvey, said: list[str]) -> dict
     """A file is named if episodes agree on its name. The format binds only .tar.zst archives."""
     assert stream.clock
     if stream.clock.topic:
-        if stream.clock.rate_hz:
-            return {"topic": stream.clock.topic, "rate_hz": plain(stream.clock.rate_hz)}
         return {"topic": stream.clock.topic} | ({} if stream.clock.time == CLOCK else stream_keys(stream)[0])
     files = [file for file, _ in stream.files.most_common() if file]
     keys, sentences = stream_keys(stream)
@@ -133,11 +131,10 @@ def _keys_of(stream: StreamSurvey, survey: StoreSurvey, said: list[str]) -> dict
 
 def _clock_in_words(stream: StreamSurvey) -> str:
     assert stream.clock
-    step_s = median_low(stream.steps_s) if stream.steps_s else 0
-    pace = f", with a row every {step_s:,.{3 if step_s < 100 else 10}g} s" if step_s else ""
-    if stream.clock.time in ("", CLOCK):
-        return f"its time is {stream.clock_grounds}{pace}."
-    return f"its time is {listed(stream.clock.time_parts or [stream.clock.time])} ({stream.clock_grounds}){pace}."
+    if stream.clock.time != CLOCK:
+        return clock_in_words(stream)
+    pace = f", with a row every {median_low(stream.steps_s):.4g} s" if stream.steps_s else ""
+    return f"its time is {stream.clock_grounds}{pace}."
 
 
 def _topics_in_words(left_out: Mapping[str, str]) -> list[str]:

@@ -52,8 +52,11 @@ def guess_labels(
     )
     if default:
         said.append(f'  Outside them, the label is "{default}".')
-        return where | {"default": default, "classes": [default] * (default not in classes) + classes}
-    said += ["  Outside them, y is -1. --default-label names a class for that time."] * ("end" in where)
+        where, classes = where | {"default": default}, [default] * (default not in classes) + classes
+    said += ["  Outside them, y is -1. --default-label names a class for that time."] * ("end" in where and not default)
+    if set(choices.earlier_classes) <= set(classes) and choices.earlier_classes:
+        said.append("  The classes of the spec that this replaces keep their numbers.")
+        classes = list(dict.fromkeys([*choices.earlier_classes, *classes]))
     return where | {"classes": classes}
 
 

@@ -14,7 +14,7 @@ from tensormill.episodes.draft.finding import guess_episodes
 from tensormill.episodes.draft.label_survey import LABEL_COLUMNS, interval_clock, interval_columns, survey_shared_labels
 from tensormill.episodes.draft.stream_survey import StreamSurvey
 from tensormill.episodes.draft.survey import LABELS, ONLY_STREAM, SURVEYED_BYTES, StoreSurvey
-from tensormill.episodes.draft.table_survey import open_for_survey
+from tensormill.episodes.draft.table_survey import open_for_survey, with_dialect
 from tensormill.episodes.draft.time_column import guess_clock
 from tensormill.episodes.draft.topic_survey import add_recording, refuse_unknown_topics
 from tensormill.episodes.readers.arrays import groups_matching, guess_episode_groups
@@ -26,7 +26,7 @@ from tensormill.episodes.store.listing import EpisodeLocation
 from tensormill.episodes.store.locating import in_groups, open_location
 from tensormill.episodes.streams.groups import group_values, only_group
 from tensormill.episodes.streams.table import stamp_cells
-from tensormill.tables import Ambiguous, Chunk, Piece, Table
+from tensormill.tables import Ambiguous, Chunk, Dialect, Piece, Table
 
 _LEROBOT_EPISODE = "episode_index"
 _SAMPLED_BYTES, _FEWEST_SAMPLED = 1 << 30, 3
@@ -149,8 +149,14 @@ def _add_episode(
             stream.add(survey.read, file if episode.form in ("", *forms.ARCHIVES) else None, chunk, own)
             added = True
             if survey.wants_stamps and stream.clock:
-                survey.keep_stamps(stream.name, (cells := stamp_cells(chunk, stream.clock)).values[cells.present])
+                cells = stamp_cells(with_dialect(chunk, _settled_dialect(stream)), stream.clock)
+                survey.keep_stamps(stream.name, cells.values[cells.present])
     return added
+
+
+def _settled_dialect(stream: StreamSurvey) -> Dialect:
+    assert stream.clock
+    return replace(stream.clock.dialect, decimal=stream.clock.dialect.decimal or stream.marks.needed)
 
 
 def _chunks(

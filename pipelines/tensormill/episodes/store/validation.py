@@ -65,13 +65,13 @@ def _check(row: ValidationRow, place: str) -> None:
 
 
 def _write(stored: StoredDataset, folder: Path, work: Work) -> None:
-    verdicts = _verdicts(stored)
+    remaining = verdicts(stored)
     with pq.ParquetWriter(folder / _NAME, _SCHEMA, compression="zstd") as writer:
-        while rows := list(islice(verdicts, _GROUP_ROWS)):
+        while rows := list(islice(remaining, _GROUP_ROWS)):
             writer.write_table(pa.Table.from_pylist(rows, _SCHEMA))
 
 
-def _verdicts(stored: StoredDataset) -> Iterator[dict[str, Any]]:
+def verdicts(stored: StoredDataset) -> Iterator[dict[str, Any]]:
     """A row for each item. A built episode's verdict is in its first row, and any other's in its ledger entry."""
     start, details = 0, ["details"] * ("details" in stored.schema)
     for ledger in stored.ledgers(["key", "outcome", "rows", "reason", "detail", "note"]):
@@ -96,7 +96,7 @@ def reasons_counted(stored: StoredDataset) -> Iterator[str]:
     counts: Counter[tuple[str, str]] = Counter()
     names: defaultdict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     examples: dict[tuple[str, str], str] = {}
-    for row in _verdicts(stored):
+    for row in verdicts(stored):
         reasons = [reason.partition(":") for reason in row["reasons"]]
         counts.update({(row["status"], rule) for rule, _, _ in reasons})
         for (rule, _, name), found in zip_longest(reasons, row.get("details", "").splitlines()):

@@ -1,8 +1,7 @@
 """Stretches of episodes: their windows laid back on the time axis, with masks and labels."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
@@ -11,10 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tensormill import toolkit
-from tensormill.toolkit import Dataset, Drawing, bars, card, colour, counted, line, number, shown, stretched, tag
+from tensormill.toolkit import Dataset, card, colour, counted, line, number, shown, stretched, tag
 
-_EPISODES, _MOST_CHANNELS, _WINDOW_LENGTHS, _MOST_BYTES = 3, 12, 24, 16 << 20
-_MOST_REASONS, _NO_WINDOW = 12, -2
+_EPISODES, _FIRST_CHANNELS, _WINDOW_LENGTHS, _MOST_BYTES = 3, 12, 24, 16 << 20
+_OTHER_POINTS, _NO_WINDOW = 50_000, -2
 _UNITS_S = {"d": 86400, "h": 3600, "min": 60, "s": 1}
 
 
@@ -29,16 +28,15 @@ class _Stretch:
     labels: NDArray[np.int64]
 
 
-def _draw(sample: "toolkit.Sample") -> Iterator[str]:
+def stretch_cards(sample: "toolkit.Sample") -> Iterator[str]:
     keys = sample.column("__item__", sample.few)
     chosen: dict[str, int] = {}
     for place in _most_telling(sample):
         chosen.setdefault(keys[place], int(sample.few[place]))
         if len(chosen) == _EPISODES:
             break
-    for key, row in chosen.items():
-        yield _card(sample.dataset, key, _stretch_around(sample.dataset, row))
-    yield from _degraded(sample, keys)
+    for place, (key, row) in enumerate(chosen.items()):
+        yield _card(sample.dataset, key, _stretch_around(sample.dataset, row), has_all=not place)
 
 
 def _most_telling(sample: "toolkit.Sample") -> list[int]:
@@ -49,15 +47,6 @@ def _most_telling(sample: "toolkit.Sample") -> list[int]:
     gappy = order[np.abs(batch["mask"].mean((1, 2))[order] - 0.5).argmin()]
     _, firsts, counts = np.unique(batch["y"][order], return_index=True, return_counts=True)
     return [gappy, *order[firsts[counts.argsort()]], *order]
-
-
-def _degraded(sample: "toolkit.Sample", keys: NDArray[Any]) -> Iterator[str]:
-    reasons = dict(zip(keys, sample.column("reasons", sample.few), strict=True))
-    counts = Counter(reason for text in reasons.values() for reason in text.splitlines())
-    if counts:
-        rows = [(reason, count, number(count), "plain") for reason, count in counts.most_common(_MOST_REASONS)]
-        note = f"of {counted(len(reasons), 'episode')} in {sample.extent(sample.few)}"
-        yield card("Degraded episodes, by reason", bars(rows, len(reasons)), note=note)
 
 
 def _stretch_around(dataset: Dataset, row: int) -> _Stretch:
@@ -83,35 +72,58 @@ def _stretch_around(dataset: Dataset, row: int) -> _Stretch:
     return _Stretch((start - first) * stride, windows, values, masked, labels)
 
 
-def _card(dataset: Dataset, key: str, stretch: _Stretch) -> str:
+def _card(dataset: Dataset, key: str, stretch: _Stretch, *, has_all: bool) -> str:
+    """With `has_all`, the channels beyond the first few follow in a part that unfolds."""
     names, points, hz = dataset.info["channel_names"], len(stretch.labels), Fraction(dataset.info["hz"])
     classes = {y: colour(y) if y >= 0 else "grey" for y in np.unique(stretch.labels).tolist() if y != _NO_WINDOW}
-    bands = [_spans(stretch.labels == y, f"band {cls}") for y, cls in classes.items()]
-    channels = np.sort(np.argsort(~stretch.masked.any(1), kind="stable")[:_MOST_CHANNELS])  # those with gaps first
+    bands = [spans(stretch.labels == y, f"band {cls}") for y, cls in classes.items()]
+    order = np.argsort(~stretch.masked.any(1), kind="stable")  # Those with gaps are shown first.
+    first, rest = np.sort(order[:_FIRST_CHANNELS]), np.sort(order[_FIRST_CHANNELS:]) if has_all else ()
+    axis = [tag("span"), time_axis(float(stretch.start / hz), float((stretch.start + points) / hz)), tag("span")]
     rows: list[Any] = [tag("span", "y", cls="note"), stretched(points, 100, bands, cls="labels"), tag("span")]
-    for channel in channels:
-        values = stretch.values[channel]
-        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-        rows += [
-            tag("span", shown(names[channel]), cls="name"),
-            stretched(points, 100, bands, _spans(stretch.masked[channel], "masked"), line(values), cls="trace"),
-            tag("span", f"{number(low)} to {number(high)}" if low < high else number(low), cls="amount note"),
-        ]
-    rows += [tag("span"), _time_axis(float(stretch.start / hz), float((stretch.start + points) / hz)), tag("span")]
-    legend = [tag("span", shown(_class_name(dataset, y)), cls=cls) for y, cls in classes.items()]
+    rows += [trace_row(names[place], stretch.values[place], stretch.masked[place], bands) for place in first]
+    others = None
+    if len(rest):
+        step = math.ceil(points * len(rest) / _OTHER_POINTS)
+        thinned = [trace_row(names[p], *_thinned(stretch.values[p], stretch.masked[p], step), []) for p in rest]
+        others = tag(
+            "details",
+            tag("summary", f"The other {counted(len(rest), 'channel')}"),
+            tag("div", thinned, axis, cls="traces"),
+        )
+    legend = [tag("span", shown(class_name(dataset, y)), cls=cls) for y, cls in classes.items()]
     legend += [tag("span", "masked", cls="masked")] * bool(stretch.masked.any())
     note = f"{counted(stretch.windows, 'window')} of {number(float(dataset.info['window_points'] / hz))} s"
-    if len(channels) < len(names):
-        note += f", {len(channels)} of {len(names):,} channels"
-    return card(shown(key), tag("div", legend, cls="legend"), tag("div", rows, cls="traces"), note=note)
+    if len(first) + len(rest) < len(names):
+        note += f", {len(first)} of {len(names):,} channels"
+    return card(shown(key), tag("div", legend, cls="legend"), tag("div", rows, axis, cls="traces"), others, note=note)
 
 
-def _time_axis(start_s: float, stop_s: float) -> str:
+def trace_row(name: str, values: NDArray[Any], masked: NDArray[np.bool_], bands: Sequence[str | None]) -> list[str]:
+    """A channel's whole name, its line over the `bands`, and its range."""
+    low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+    return [
+        tag("span", shown(name, 400), style="overflow-wrap:anywhere"),
+        stretched(len(values), 100, bands, spans(masked, "masked"), line(values), cls="trace"),
+        tag("span", f"{number(low)} to {number(high)}" if low < high else number(low), cls="amount note"),
+    ]
+
+
+def _thinned(values: NDArray[Any], masked: NDArray[np.bool_], step: int) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    """The least and the greatest of each two steps, which keeps the page small."""
+    if step < 2:
+        return values, masked
+    starts = np.arange(0, len(values), 2 * step)
+    extremes = np.stack([np.fmin.reduceat(values, starts), np.fmax.reduceat(values, starts)], axis=1)
+    return extremes.ravel(), np.logical_or.reduceat(masked, starts).repeat(2)
+
+
+def time_axis(start_s: float, stop_s: float) -> str:
     unit = next((unit for unit, size in _UNITS_S.items() if stop_s - start_s >= 4 * size), "s")
     return _ticks(start_s / _UNITS_S[unit], stop_s / _UNITS_S[unit], unit)
 
 
-def _spans(flags: NDArray[np.bool_], cls: str) -> str | None:
+def spans(flags: NDArray[np.bool_], cls: str) -> str | None:
     """Full-height bands over the places that are True, in the box of `line`."""
     edges = np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).tolist()
     return (
@@ -128,9 +140,6 @@ def _ticks(start: float, stop: float, unit: str) -> str:
     return tag("div", labels, cls="axis ticks")
 
 
-def _class_name(dataset: Dataset, y: int) -> str:
+def class_name(dataset: Dataset, y: int) -> str:
     names = dataset.info["classes"]
     return (str(names[y] if y < len(names) else y) if y >= 0 else "") or "unlabelled"
-
-
-DRAWING = Drawing(_draw, leave_out=("episode_id", "reasons", "window", "t0_ns", "t_center"))
