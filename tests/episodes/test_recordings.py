@@ -16,7 +16,7 @@ from tensormill.episodes.readers import contract
 
 
 def on_grid(spec, samples):
-    """[channels, points], NaN where masked. `samples(topic or stream, field)` gives stamps in ns and values, or None."""
+    """[channels, points], NaN where masked. `samples(topic, field)` gives stamps in ns and values, or None."""
     hz, tolerance_ns = Fraction(str(spec["hz"])), spec.get("tolerance_s", 0) * 1e9
     found = [samples(spec["streams"][c["stream"]].get("topic", c["stream"]), c["field"]) for c in spec["channels"]]
     t0, end = min(int(one[0][0]) for one in found if one), max(int(one[0][-1]) for one in found if one)

@@ -48,7 +48,7 @@ def write_robot_mcap(path, seconds=6, frame=lambda row: "base", **options):
 
 
 def write_lerobot(folder, lengths=(150, 200, 120)):
-    """All episodes in one file, with float32 stamps at 30 Hz. Returns each episode's states and actions, [frames, 7]."""
+    """All episodes in one file, with float32 stamps at 30 Hz. Returns their states and actions, each [frames, 7]."""
     rng = np.random.default_rng(1)
     values = [np.c_[rng.normal(size=(count, 6)), np.arange(count) % 2].astype(np.float32) for count in lengths]
     frames, stacked = np.concatenate([np.arange(count) for count in lengths]), np.concatenate(values)

@@ -165,7 +165,7 @@ class Windows(Dataset):
 
 @dataclass(frozen=True)
 class _Index:
-    """Where each episode is stored, and its windows. `starts` and `classes` are [windows], for windows around labels."""
+    """Where each episode is stored, and its windows. `starts` and `classes` are [windows], if around labels."""
 
     first_rows: Indices  # [episodes], among the stored rows
     points: Indices  # [episodes]

@@ -140,7 +140,7 @@ class Episodes(Pipeline):
 
     def process_batch(self, batch: Batch) -> Columns:
         (item,) = batch
-        path, samples, more = [*item.value, {}][:3]
+        path, samples, more = item.value if len(item.value) > 2 else (*item.value, dict[str, Any]())
         found, strings = self._location(item.key, path, more), dict[str, str]()
         try:
             with timed("unpack"):

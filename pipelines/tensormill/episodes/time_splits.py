@@ -20,7 +20,7 @@ Mask = NDArray[np.bool_]
 
 @dataclass(frozen=True)
 class Spans:
-    """[rows], in the dataset's order: each row's episode, and the grid points [start, stop) of its window and horizon."""
+    """[rows], in order: each row's episode, and the grid points [start, stop) of its window and horizon."""
 
     episodes: NDArray[np.int64]
     starts: NDArray[np.int64]

@@ -31,7 +31,7 @@ def guess_labels(
     choices: Choices,
     said: list[str],
 ) -> dict[str, Any] | None:
-    """From --labels, or a part of --paths, or the stream that has the --label column, or else a file or topic of labels.
+    """From --labels, or a part of --paths, or the stream with the --label column, or else a file or topic of labels.
 
     `streams` are those that the spec has, and `keys_of` gives the keys of a stream's section.
     """

@@ -62,7 +62,7 @@ def survey_shared_labels(
     episode = next((column for column, count in matches.most_common(1) if count), None)
     if episode is None and (clock is None or table.find("episode", "episode_id", "file", "recording")):
         raise Refused(
-            f"{path}: no column names the episodes, which are such as {', '.join(one.episode_id for one in found[:3])}. "
+            f"{path}: no column names the episodes, such as {', '.join(one.episode_id for one in found[:3])}. "
             "Give it a column of their names."
         )
     if not (field := field or next((column for column in reversed(others) if column != episode), None)):

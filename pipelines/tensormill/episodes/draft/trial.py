@@ -76,7 +76,7 @@ def _outcome(built: Sequence[Series], tried: int, total: int, spec: Spec) -> lis
     looked_at = [_start(series, channels) for series in built]
     masked = sum(np.count_nonzero(np.isnan(values)) for values in looked_at) / sum(values.size for values in looked_at)
     said = [
-        f"Tried on {some(tried)}: {some(len(y), 'window')} of {channels:,} x {length:,} values, {masked:.1%} of them masked."
+        f"Tried on {some(tried)}: {some(len(y), 'window')} of {channels:,} x {length:,} values, {masked:.1%} masked."
     ]
     if spec.classes:
         counts = np.bincount(y + 1, minlength=len(spec.classes) + 1).tolist()
@@ -85,8 +85,8 @@ def _outcome(built: Sequence[Series], tried: int, total: int, spec: Spec) -> lis
     scale = total / tried
     said.append(
         f"  The store would give about {some(round(len(y) * scale), 'window')}: "
-        f"{size(4 * points * channels * scale)} in the dataset, and {size(5 * len(y) * channels * length * scale)} as npz "
-        "before compression."
+        f"{size(4 * points * channels * scale)} in the dataset, and "
+        f"{size(5 * len(y) * channels * length * scale)} as npz before compression."
     )
     by_rule: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for series in built:

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 from fractions import Fraction
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ def target_cards(sample: "toolkit.Sample") -> Iterator[str]:
     if not (targets := settings.get("targets")):
         return
     with contextlib.suppress(Refused):
-        options = {name: settings.get(name) for name in _WINDOW_OPTIONS}
+        options: dict[str, Any] = {name: settings.get(name) for name in _WINDOW_OPTIONS}
         dataset = Windows(
             stored,
             ["X", "mask", "target", "target_mask", "t_center", "__item__"],

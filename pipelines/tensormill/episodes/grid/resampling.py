@@ -134,16 +134,16 @@ class Resampler:
             if rate_hz > 2.02 * hz:
                 self.warnings.setdefault(
                     f"aliasing:{channel.stream}",
-                    f'Stream "{channel.stream}" is over twice as fast as the grid, so under interp "{channel.method}" a '
-                    f'tone above {hz / 2:.4g} Hz in "{channel.name}" would pass for a slower one. Interp "resample" '
-                    "filters it out first.",
+                    f'Stream "{channel.stream}" is over twice as fast as the grid, so under interp "{channel.method}" '
+                    f'a tone above {hz / 2:.4g} Hz in "{channel.name}" would pass for a slower one. '
+                    'Interp "resample" filters it out first.',
                 )
 
 
 def _alike_channels(
     readings: Readings, fields: tuple[str, ...], channels: Mapping[int, Channel], exact: Times, grid: Times, spec: Spec
 ) -> Iterator[_Alike]:
-    """The grid is searched once for a stream. Channels with gaps then subtract the rows in which they have no sample."""
+    """The grid is searched once for a stream. Channels with gaps then subtract the rows that they lack."""
     near, has_sample = snapped(exact, spec.windowing.hz, spec.tolerance_ns), np.isfinite(readings.values)
     earlier, rows, groups = np.searchsorted(near, grid), {f: row for row, f in enumerate(fields)}, defaultdict(list)
     for place, channel in channels.items():

@@ -51,7 +51,7 @@ def groups_matching(path: Path, pattern: str) -> list[str]:
 
 
 def guess_episode_groups(path: Path) -> str | None:
-    """A pattern for numbered groups that hold the same names, such as robomimic's data/demo_0, data/demo_1 and so on."""
+    """A pattern for numbered groups that hold the same names, such as robomimic's data/demo_0 and data/demo_1."""
     import h5py
 
     with h5py.File(path, "r", locking=False) as file:

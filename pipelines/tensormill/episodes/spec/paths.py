@@ -42,7 +42,7 @@ class PathPattern:
         return forms.any_suffix_of(_PART.sub("x", self.text))
 
     def match(self, path: str) -> re.Match[str] | None:
-        """Raises `Refused` if the parts can be told apart in two ways, even when the episode is taken to be a number."""
+        """Raises `Refused` if the parts can be told apart in two ways, even if the episode is a number."""
         readings = []
         for episode in (None, r"\d+"):
             short, long = (re.fullmatch(self._expression(part, episode), path) for part in ("[^/]+?", "[^/]+"))

@@ -62,7 +62,7 @@ def open_episode(
     group: str | int | None = None,
     reader: Callable[[Path], Any] | str | None = None,
 ) -> Episode:
-    """Open an archive, a folder, a table or a recording. Raises `Rejected` if it is unreadable or its meta.json is wrong.
+    """Open an archive, folder, table or recording. Raises `Rejected` if it is unreadable or its meta.json is wrong.
 
     Without a `host_id`, the host is the one in meta.json, or else the name of the folder that holds the episode.
     `group` chooses one of the episodes that the spec's `episode_by` makes of a file. `reader` is as `--reader`.

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
 from tensormill import Refused
 from tensormill.episodes.spec.model import Spec, Stream
@@ -44,7 +45,8 @@ def labels_in(table: Table, stream: Stream, end: str | None, episode: str | None
     yield from (("", f"{table.name}, line {line}: {problem}") for line, problem in chunk.bad)
     starts = stamp_cells(chunk, stream) if stream.time else None
     ends = stamp_cells(chunk, replace(stream, time=end, time_parts=())) if end else None
-    texts = label_text(chunk, stream.label or "").fill_null("").to_pylist()
+    written = label_text(chunk, stream.label or "").fill_null("")
+    texts = (pc.utf8_lower(written) if stream.lower_labels else written).to_pylist()
     names = chunk.text(episode).fill_null("").to_pylist() if episode else [EVERY_EPISODE] * len(chunk)
     wanted = "a date" if stream.unit == "iso" else f"a time in {stream.unit}"
     for row, (name, text) in enumerate(zip(names, texts, strict=True)):
