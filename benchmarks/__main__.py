@@ -5,7 +5,7 @@ import importlib
 import tempfile
 from pathlib import Path
 
-NAMES = ("engine", "episodes", "positions", "corpus", "simulate", "media", "reading", "cluster", "rivals")
+NAMES = ("engine", "episodes", "recordings", "positions", "corpus", "simulate", "media", "reading", "cluster", "rivals")
 
 
 def main():

@@ -54,7 +54,8 @@ def tensor_windows(
         values, y, t0_ns = np.empty((0, len(spec.channels)), np.float32), np.empty(0, np.int64), None
         status, details = "rejected", {rejection.reason: rejection.detail}
     info = {"status": status, "reasons": list(details), "details": details, "t0_ns": t0_ns, **episode.strings}
-    info |= {"channel_names": channel_names(spec), "classes": list(spec.classes), "warnings": warnings, **episode.parts}
+    info |= {"channel_names": channel_names(spec), "classes": list(spec.classes)}
+    info |= ({"warnings": warnings} if warnings else {}) | dict(episode.parts if spec.paths else {})
     windows, mask = cut_windows(values, spec.windowing)
     return TensorWindows(windows.copy(), y, centres_s(np.arange(len(y)), spec.windowing), mask.copy(), info)
 

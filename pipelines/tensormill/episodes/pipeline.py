@@ -140,7 +140,8 @@ class Episodes(Pipeline):
 
     def process_batch(self, batch: Batch) -> Columns:
         (item,) = batch
-        path, samples, more = item.value if len(item.value) > 2 else (*item.value, dict[str, Any]())
+        path, samples, *rest = item.value
+        more = rest[0] if rest else {}
         found, strings = self._location(item.key, path, more), dict[str, str]()
         try:
             with timed("unpack"):

@@ -75,7 +75,7 @@ def parse_spec(document: Mapping[str, Any], name: str, folder: Path = Path()) ->
         tolerance_ns=_tolerance_ns(top, windowing),
         episode_by=top.optional_text("episode_by"),
         paths=paths,
-        folder=folder.absolute(),
+        folder=folder.absolute() if labelling.shared else Path(),
     )
 
 

@@ -48,7 +48,7 @@ class Spec:
     """`labels` is an episode's own file or topic of labels. It is None where they come from elsewhere, or nowhere.
 
     `version` is that of the format. A spec `is_extended` if it is `channels/2` or has a key for recordings, and only
-    then does its dataset have the fields that those need. Paths in it count from `folder`.
+    then does its dataset have the fields that those need. The path of a shared table counts from `folder`.
     """
 
     windowing: Windowing
