@@ -124,7 +124,7 @@ def as_the_spec_sees(episode: Episode, spec: Spec) -> Episode:
     if spec.episode_by and episode.group is None and (groups := groups_in(episode, spec)):
         if len(groups) > 1:
             raise Refused(
-                f'{episode.path} holds {len(groups):,} episodes. '
+                f"{episode.path} holds {len(groups):,} episodes. "
                 f'Choose one, as in open_episode(path, group="{groups[0]}").'
             )
         return replace(episode, group=groups[0])
