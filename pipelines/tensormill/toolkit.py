@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from tensormill.core.contract.table_columns import carried_fields, carried_names, carried_values
     from tensormill.core.contract.table_settings import TableSettings
     from tensormill.dataset.digest import mix
+    from tensormill.dataset.paged import paged_array, release_pages
     from tensormill.dataset.rows import Rows, offsets_of
     from tensormill.dataset.schema import arrow_type, name_problem
     from tensormill.dataset.stored import StoredDataset
@@ -43,9 +44,9 @@ __all__ = [
     "Dataset", "Drawing", "LazyArray", "Order", "Rows", "Sample", "StoredDataset", "TableSettings", "Work", "arrays_of",
     "arrow_type", "bars", "card", "carried_fields", "carried_names", "carried_values", "colour", "compared",
     "compressed_npz", "content_of", "counted", "dots", "find_files", "harmless", "heat_map", "is_outage", "line",
-    "load_file", "load_name", "mix", "name_problem", "nearest", "number", "offsets_of", "percent", "printable",
-    "read_ahead", "released_form", "shown", "stretched", "table", "table_of", "tag", "thumbnail", "user_code",
-    "worker_cores", "write_atomically", "write_hdf5", "write_npz",
+    "load_file", "load_name", "mix", "name_problem", "nearest", "number", "offsets_of", "paged_array", "percent",
+    "printable", "read_ahead", "release_pages", "released_form", "shown", "stretched", "table", "table_of", "tag",
+    "thumbnail", "user_code", "worker_cores", "write_atomically", "write_hdf5", "write_npz",
 ]  # fmt: skip
 
 __getattr__ = lazy_names(__name__)

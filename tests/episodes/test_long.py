@@ -114,7 +114,9 @@ def test_an_episode_that_is_read_in_pieces_equals_one_that_is_held_whole(built, 
     monkeypatch.setattr(samples, "HELD_BYTES", 30_000)
     monkeypatch.setattr(resampling, "BLOCK_VALUES", 1)
     monkeypatch.setattr(resampling, "HELD_VALUES", 1)
-    monkeypatch.setattr("tensormill.episodes.rows._PIECE_ROWS", 50)
+    monkeypatch.setattr("tensormill.episodes.exports.HELD_BYTES", 0)
+    monkeypatch.setattr("tensormill.dataset.paged.SLICE_BYTES", 5000)
+    monkeypatch.setattr("tensormill.dataset.part_reader.PAGED_BYTES", 5000)
     pieces = built(tmp_path / "raw", out_dir=tmp_path / "pieces", export="npz")[:]
     assert whole["reasons"][0].split() == ["counter_reset:n", "duplicate_stamps:log", "out_of_order:log"]
     for name in ("mask", "y", "reasons", "window", "t_center"):

@@ -1,6 +1,7 @@
 """Hashes of rows' values. They never see file bytes, so they do not depend on how rows fall into parts."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest
 
 from tensormill.dataset import nested
+from tensormill.dataset.paged import SLICE_BYTES, is_paged, release_pages
 from tensormill.dataset.rows import Ragged, Rows, offsets_of
 from tensormill.dataset.schema import Schema
 
@@ -43,13 +45,22 @@ def item_digests(hashes: Hashes, counts: Sequence[int] | NDArray[np.int64]) -> H
     return sums[offsets[1:]] - sums[offsets[:-1]]
 
 
+def _releasing(hashes: Iterator[int], values: NDArray[Any], rows: int) -> Iterator[int]:
+    """The hashes of a paged array's rows, with its pages released after about each slice."""
+    step = max(1, rows * SLICE_BYTES // max(1, values.nbytes))
+    for _ in range(0, rows, step):
+        yield from islice(hashes, step)
+        release_pages(values)
+
+
 def _array_hashes(array: Ragged) -> Hashes:
     values = np.ascontiguousarray(array.values)
     data = values.reshape(-1).view(np.uint8).data
     ends = (array.offsets * (values[:1].nbytes)).tolist()
     # Chained `map`s of built-in functions run no bytecode for a row.
     each = map(xxh3_64_intdigest, map(data.__getitem__, map(slice, ends, ends[1:])))
-    hashes = np.fromiter(each, np.uint64, len(array)) + array.lengths.astype(np.uint64)
+    hashes = np.fromiter(_releasing(each, values, len(array)) if is_paged(values) else each, np.uint64, len(array))
+    hashes += array.lengths.astype(np.uint64)
     if array.shapes is not None:
         # The axes inside an empty one hold no values, and an empty list does not even have them.
         for sizes in (array.shapes * (array.shapes.cumprod(axis=1) > 0)).T:

@@ -11,11 +11,15 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tensormill.dataset import nested, shards
+from tensormill.dataset.paged import paged_array, slices_of
 from tensormill.dataset.parts import Part, arrays_path, read_parquet, rows_path
 from tensormill.dataset.retype import as_type
 from tensormill.dataset.rows import Ragged, Rows, offsets_of, ragged
 from tensormill.dataset.schema import Schema, arrow_type, length_column, shape_column
 from tensormill.store.contract import Store
+
+PAGED_BYTES = 384 << 20
+"""More than a part holds, unless it has one very large item."""
 
 
 class PartReader:
@@ -57,12 +61,14 @@ class PartReader:
     def values(self, name: str, start: int, stop: int) -> NDArray[Any]:
         """[stop - start, ...] of an array's rows laid end to end. They are read, so no memory stays in use."""
         field = self.schema[name]
-        values = np.empty((stop - start, *field.tail), field.dtype)
-        if values.size:
+        shape, step_bytes = (stop - start, *field.tail), math.prod(field.tail) * np.dtype(field.dtype).itemsize
+        values = (paged_array if shape[0] * step_bytes > PAGED_BYTES else np.empty)(shape, field.dtype)
+        first = start * step_bytes
+        for some in slices_of(values) if values.size else ():
             with self._explained(path := self._shard(name)):
-                first = start * math.prod(field.tail) * values.itemsize
-                found = self.store.read_into(path, first, values.reshape(-1).view(np.uint8).data)
-            self._refuse_short(path, found, values.nbytes)
+                found = self.store.read_into(path, first, some.reshape(-1).view(np.uint8).data)
+            self._refuse_short(path, found, some.nbytes)
+            first += some.nbytes
         return values
 
     def mapped(self, name: str) -> NDArray[Any]:

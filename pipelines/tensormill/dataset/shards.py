@@ -17,6 +17,7 @@ from urllib.parse import quote
 import numpy as np
 from xxhash import xxh3_64_hexdigest
 
+from tensormill.dataset.paged import slices_of
 from tensormill.dataset.rows import Ragged, missing_rows
 from tensormill.dataset.schema import Field
 from tensormill.store.contract import Store, Stored, size_in
@@ -84,7 +85,8 @@ def write_array(
         chunk_bytes = chunk_steps * step_bytes
         padding = bytes(chunks * chunk_bytes - shape[0] * step_bytes)
         index = np.array([(chunk * chunk_bytes, chunk_bytes) for chunk in range(chunks)], "<u8")
-        data = (np.ascontiguousarray(piece.values, field.dtype).reshape(-1).view(np.uint8) for piece in pieces)
+        slices = (values for piece in pieces for values in slices_of(piece.values))
+        data = (np.ascontiguousarray(values, field.dtype).reshape(-1).view(np.uint8) for values in slices)
         files[path] = store.put(
             path, itertools.chain(data, [padding, b"" if _is_long_double(field) else index.tobytes()])
         )

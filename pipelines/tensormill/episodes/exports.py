@@ -1,5 +1,7 @@
 """An npz for each episode, and one HDF5 file of all windows. Both take the options of `open_dataset`."""
 
+import tempfile
+import zipfile
 from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
@@ -12,11 +14,26 @@ from tensormill import Export, ItemExport
 from tensormill.episodes.grid.windows import Windowing, cut_windows, windowing_of
 from tensormill.episodes.schema import STRINGS
 from tensormill.episodes.view import Indices, View, events_field, names_in, split_mask, view_of
-from tensormill.toolkit import LazyArray, Rows, StoredDataset, Work, arrays_of, compressed_npz, write_hdf5
+from tensormill.toolkit import (
+    LazyArray,
+    Rows,
+    StoredDataset,
+    Work,
+    arrays_of,
+    compressed_npz,
+    release_pages,
+    write_hdf5,
+    write_npz,
+)
 
 _HDF5_NAME = "windows.h5"
 
+HELD_BYTES = 256 << 20
+_CUT_VALUES = 2 << 20
+
 Options = Mapping[str, Any]
+_Cuts = dict[tuple[str, str], tuple[tuple[int, ...] | None, int, int]]
+"""For the names of an array and its mask: the channels, its start within a window, and its length."""
 
 
 def exports_with(options: Options) -> dict[str, Export | ItemExport]:
@@ -34,18 +51,54 @@ def _encode_npz(options: Options, rows: Rows, info: Mapping[str, Any]) -> Iterat
     view, series = view_of(info, **options), rows.arrays["series"].values
     events = rows.arrays[events_field(rows.arrays) if view.around_labels else "phases"].values
     starts, classes = view.windows_of(len(series), events)
-    chosen = series if view.channels is None else series[:, view.channels]
-    length, arrays = view.windowing.window_points, dict[str, NDArray[Any]]()
-    arrays["X"], arrays["mask"] = (
-        _cut(chosen, starts, length) if view.around_labels else cut_windows(chosen, view.windowing)
-    )
-    if view.targets:
-        arrays["target"], arrays["target_mask"] = _cut(series[:, view.targets], starts + length, view.horizon_points)
+    length = view.windowing.window_points
+    cuts: _Cuts = {("X", "mask"): (view.channels, 0, length)}
+    cuts |= {("target", "target_mask"): (view.targets, length, view.horizon_points)} if view.targets else {}
     if classes is None or view.label_rule != "centre":
         classes = view.labels(rows.arrays["phases"].values, starts, len(series))
-    arrays |= {"y": classes, "t_center": view.centres_s(starts)}
-    arrays |= {name: np.array(rows.columns[name][0].as_py()) for name in _strings(info)}
-    return compressed_npz(arrays | {key: np.array(names) for key, names in names_in(view, info).items()})
+    rest = {"y": classes, "t_center": view.centres_s(starts)}
+    rest |= {name: np.array(rows.columns[name][0].as_py()) for name in _strings(info)}
+    rest |= {key: np.array(names) for key, names in names_in(view, info).items()}
+    if max(2 * series.nbytes, 5 * len(starts) * series.shape[1] * (length + view.horizon_points)) > HELD_BYTES:
+        return _large_npz(series, starts, cuts, rest)
+    arrays = dict[str, NDArray[Any]]()
+    for names, (channels, skip, points) in cuts.items():
+        chosen = series if channels is None else series[:, channels]
+        is_even = not (skip or view.around_labels)
+        arrays |= zip(
+            names, cut_windows(chosen, view.windowing) if is_even else _cut(chosen, starts + skip, points), strict=True
+        )
+    return compressed_npz(arrays | rest)
+
+
+def _large_npz(
+    series: NDArray[np.float32], starts: Indices, cuts: _Cuts, rest: Mapping[str, NDArray[Any]]
+) -> Iterator[bytes]:
+    """Uncompressed, and cut a few windows at a time, so that any size fits in memory."""
+
+    def read(
+        channels: tuple[int, ...] | None, skip: int, points: int, which: int, first: int, stop: int
+    ) -> NDArray[Any]:
+        pieces, step = [], max(1, _CUT_VALUES // (points * series.shape[1]))
+        for at in range(first, stop, step):
+            found = _cut(series, starts[at : min(at + step, stop)] + skip, points)[which]
+            pieces.append(found if channels is None else found[:, channels])
+            release_pages(series)
+        return np.concatenate(pieces)
+
+    with tempfile.TemporaryDirectory(prefix="tensormill-") as folder:
+        arrays = []
+        for names, (channels, skip, points) in cuts.items():
+            shape = (len(starts), series.shape[1] if channels is None else len(channels), points)
+            for which, (name, dtype) in enumerate(zip(names, ("float32", "bool"), strict=True)):
+                arrays.append(LazyArray(name, np.dtype(dtype), shape, partial(read, channels, skip, points, which)))
+        write_npz(path := Path(folder, "large.npz"), arrays)
+        with zipfile.ZipFile(path, "a") as archive:
+            for name, array in rest.items():
+                with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                    np.lib.format.write_array(member, array, allow_pickle=False)
+        with open(path, "rb") as file:
+            yield from iter(partial(file.read, 16 << 20), b"")
 
 
 def _cut(series: NDArray[np.float32], starts: Indices, length: int) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:

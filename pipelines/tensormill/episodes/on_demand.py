@@ -48,7 +48,7 @@ def tensor_windows(
         episode = as_the_spec_sees(episode, spec)
         series = series_of(_with_shared_labels(episode, spec), spec, needs_labels=False)
         warnings = list(series.warnings.values())
-        values, y, t0_ns, details = series.values.read(), series.y, series.t0_ns, dict(series.faults)
+        values, y, t0_ns, details = series.values, series.y, series.t0_ns, dict(series.faults)
         status = "degraded" if details else "accepted"
     except Rejected as rejection:
         values, y, t0_ns = np.empty((0, len(spec.channels)), np.float32), np.empty(0, np.int64), None
@@ -64,7 +64,7 @@ def episode_arrays(path: str | os.PathLike[str], spec: SpecSource) -> dict[str, 
     """What a build writes into this episode's npz. X and mask are views, in which windows overlap."""
     episode, spec = open_episode(path), load_spec(spec)
     series = series_of(episode, spec)
-    return _npz_arrays(series.values.read(), series.y, spec.windowing, episode.strings, channel_names(spec))
+    return _npz_arrays(series.values, series.y, spec.windowing, episode.strings, channel_names(spec))
 
 
 def _with_shared_labels(episode: Episode, spec: Spec) -> Episode:

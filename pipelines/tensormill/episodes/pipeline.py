@@ -28,7 +28,7 @@ from tensormill.episodes.exports import exports_with
 from tensormill.episodes.grid.series import series_of
 from tensormill.episodes.progress import Progress
 from tensormill.episodes.rejected import Rejected
-from tensormill.episodes.rows import all_rows
+from tensormill.episodes.rows import rows_of
 from tensormill.episodes.schema import schema_of
 from tensormill.episodes.settings import EpisodesSettings
 from tensormill.episodes.spec.loading import channel_names, parse_spec
@@ -159,7 +159,7 @@ class Episodes(Pipeline):
             raise Skip(validation.DEGRADED, ", ".join(series.faults), strings | verdict)
         self._warn(series.warnings)
         strings |= {name: found.parts.get(name, found.group or "") for name in self._spec.columns}
-        return all_rows(series, strings, self._spec)
+        return rows_of(series, strings, self._spec)
 
     def _location(self, key: str, path: bytes, more: Mapping[str, Any]) -> EpisodeLocation:
         store, (host_id, _, episode_id) = self.settings.store, key.partition("/")

@@ -14,6 +14,7 @@ from tensormill.core.worker.packing import packed
 from tensormill.core.worker.value_types import Unstorable, described, typed_values
 from tensormill.dataset import nested
 from tensormill.dataset.column_types import ItemTypes, Offsets, combined, of_array, of_column
+from tensormill.dataset.paged import is_paged
 from tensormill.dataset.retype import as_field
 from tensormill.dataset.rows import Ragged
 from tensormill.dataset.schema import Field, arrow_type, column_field
@@ -73,7 +74,8 @@ def _copied(given: Any, *, as_text: bool) -> Any:
             raise Unstorable(f"{described(values)}, but its lengths add up to {lengths.sum()}")
         if given.shapes is not None or given.missing is not None:
             return list(given)
-        return Ragged(np.array(values, values.dtype.newbyteorder("="), order="C"), lengths)
+        copy = None if is_paged(values) else True
+        return Ragged(np.array(values, values.dtype.newbyteorder("="), order="C", copy=copy), lengths)
     if hasattr(given, "to_numpy"):  # numpy would make floats of a pandas Series of integers with nulls.
         return _copied(pa.array(given), as_text=as_text)
     if not hasattr(given, "__array__"):

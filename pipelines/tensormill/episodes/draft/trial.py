@@ -72,7 +72,7 @@ def try_draft(document: Mapping[str, Any], found: Sequence[EpisodeLocation], cho
 
 def _outcome(built: Sequence[Series], tried: int, total: int, spec: Spec) -> list[str]:
     channels, length = len(spec.channels), spec.windowing.window_points
-    y, points = np.concatenate([series.y for series in built]), sum(series.values.points for series in built)
+    y, points = np.concatenate([series.y for series in built]), sum(len(series.values) for series in built)
     looked_at = [_start(series, channels) for series in built]
     masked = sum(np.count_nonzero(np.isnan(values)) for values in looked_at) / sum(values.size for values in looked_at)
     said = [
@@ -102,7 +102,7 @@ def _outcome(built: Sequence[Series], tried: int, total: int, spec: Spec) -> lis
 
 
 def _start(series: Series, channels: int) -> NDArray[np.float32]:
-    return series.values.read(0, min(series.values.points, max(1, _COMPARED_VALUES // channels)))
+    return series.values[: max(1, _COMPARED_VALUES // channels)]
 
 
 def _twins(built: Sequence[Series], spec: Spec) -> tuple[set[str], list[str]]:

@@ -15,36 +15,11 @@ from tensormill.episodes.grid.windows import NS_PER_S, count_points, floored, sn
 from tensormill.episodes.progress import Progress
 from tensormill.episodes.spec.model import Channel, Spec
 from tensormill.episodes.streams.readings import Readings
-from tensormill.episodes.streams.samples import Samples, Spill
+from tensormill.episodes.streams.samples import Samples
+from tensormill.toolkit import paged_array, release_pages
 
 BLOCK_VALUES = 2 << 20
 HELD_VALUES = 16 << 20
-
-
-class GridValues:
-    """[points, channels] in float32, NaN where masked. A large grid is kept in a temporary file."""
-
-    def __init__(self, points: int, channels: int) -> None:
-        self.points, self._channels = points, channels
-        self._blocks: list[NDArray[np.float32]] = []
-        self._spill = Spill() if points * channels > HELD_VALUES else None
-
-    @property
-    def is_held(self) -> bool:
-        return self._spill is None
-
-    def append(self, block: NDArray[np.float32]) -> None:
-        if self._spill:
-            self._spill.write(block)
-        else:
-            self._blocks.append(block)
-
-    def read(self, start: int = 0, stop: int | None = None) -> NDArray[np.float32]:
-        stop = self.points if stop is None else stop
-        if self._spill:
-            return self._spill.mapped(4 * start * self._channels, np.float32, (stop - start, self._channels))
-        self._blocks = self._blocks if len(self._blocks) == 1 else [np.concatenate(self._blocks)]
-        return self._blocks[0][start:stop]
 
 
 class _Alike(NamedTuple):
@@ -65,15 +40,21 @@ class Resampler:
         self.faults: dict[str, str] = {}
         self.warnings: dict[str, str] = {}
 
-    def run(self, progress: Progress) -> GridValues:
+    def run(self, progress: Progress) -> NDArray[np.float32]:
+        """[points, channels], NaN where masked. A large grid is a paged array."""
         spec, points = self._spec, self._points
-        values, valid_counts = GridValues(points, len(spec.channels)), np.zeros(len(spec.channels), np.int64)
-        for start, stop in pairwise(self._edges()):
+        edges, shape, valid_counts = self._edges(), (points, len(spec.channels)), np.zeros(len(spec.channels), np.int64)
+        values = (paged_array if math.prod(shape) > HELD_VALUES else np.empty)(shape, np.float32)
+        for start, stop in pairwise(edges):
             block = self._block(floored(np.arange(start, stop + 1), NS_PER_S / spec.windowing.hz), is_first=not start)
             valid = np.isfinite(block)
             np.copyto(block, np.nan, where=~valid)  # One spelling of NaN, for overflows too, keeps the digest the same.
             valid_counts += [np.count_nonzero(flags) for flags in valid]
-            values.append(block.T)
+            if len(edges) == 2:  # The one block is the result, and needs no copy.
+                values = block.T
+            else:
+                values[start:stop] = block.T
+                release_pages(values)
             progress.note(f"{stop / points:.0%} of it is on the grid")
         fewest = math.ceil(spec.min_coverage * points)
         for channel, count in zip(spec.channels, valid_counts.tolist(), strict=True):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from tensormill import timed
 from tensormill.episodes.grid.clocks import Span, disagreeing_streams
 from tensormill.episodes.grid.labels import Timeline, timeline_of, timeline_of_rows
-from tensormill.episodes.grid.resampling import GridValues, Resampler
+from tensormill.episodes.grid.resampling import Resampler
 from tensormill.episodes.grid.windows import NS_PER_S, UNLABELLED, count_points, count_windows, label_windows
 from tensormill.episodes.progress import Progress
 from tensormill.episodes.rejected import Rejected
@@ -26,14 +26,15 @@ _SPARSE_POINTS, _POINTS_A_ROW = 10**7, 1000
 
 @dataclass(frozen=True)
 class Series:
-    """An episode on its grid. `phases` is [changes, 2], `events` is [labels, 2] and `y` is [windows].
+    """An episode on its grid. `values` is [points, channels], NaN where masked.
 
+    `phases` is [changes, 2], `events` is [labels, 2] and `y` is [windows].
     `faults` maps each reason that makes the episode degraded, in sorted order, to what was found. `warnings` are of
     the same form, and leave its status alone.
     """
 
     t0_ns: int
-    values: GridValues
+    values: NDArray[np.float32]
     phases: NDArray[np.int64]
     events: NDArray[np.int64]
     y: NDArray[np.int64]

@@ -32,12 +32,15 @@ def _signals(wfdb: Any, path: Path, header: Any, names: dict[int, str]) -> Itera
     """A record of one segment is read as integers first, whose sums its header states."""
     record, frame_hz, is_plain = str(path.with_suffix("")), Fraction(str(header.fs)), isinstance(header, wfdb.Record)
     step, sums = max(1, contract.PIECE_BYTES // 16 // header.n_sig), dict.fromkeys(names, 0)
+    is_even = is_plain and max(header.samps_per_frame) == 1  # wfdb reads some formats only in this form.
     for first in range(0, header.sig_len or 1, step):
         stop = min(first + step, header.sig_len) if header.sig_len else None
-        part = wfdb.rdrecord(record, first, stop, list(names), physical=not is_plain, smooth_frames=False)
-        for place, digital in zip(names, part.e_d_signal, strict=True) if is_plain else ():
+        part = wfdb.rdrecord(record, first, stop, list(names), physical=not is_plain, smooth_frames=is_even)
+        for place, digital in (
+            zip(names, part.d_signal.T if is_even else part.e_d_signal, strict=True) if is_plain else ()
+        ):
             sums[place] += int(digital.sum())
-        signals = part.dac(expanded=True) if is_plain else part.e_p_signal
+        signals = part.dac().T if is_even else part.dac(expanded=True) if is_plain else part.e_p_signal
         yield {
             name: {CLOCK: rate_clock(first * each, len(values), each * frame_hz), "value": values}
             for name, values, each in zip(names.values(), signals, part.samps_per_frame, strict=True)
