@@ -22,6 +22,7 @@ class _Died(BaseException):
 @dataclass
 class Script:
     """`events` says what befalls each task: None, "lost", "lost receipt", "twice", "outage", "kill", or a Death.
+    It may also be a function, which is called before the task runs.
 
     `deadly` maps an item's position to the kinds of death that it causes, one each time that a worker begins on it.
     """
@@ -57,6 +58,8 @@ class ScriptedExecutor(InProcessExecutor):
     def _run(self, task, event):
         if isinstance(event, Death):
             return event
+        if callable(event):
+            event()
         if event == "lost":
             return Death(LOST, "its worker was lost")
         if event == "outage":

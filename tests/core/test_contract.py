@@ -72,7 +72,7 @@ def test_a_crash_in_a_batch_is_traced_to_its_item(build, tmp_path):
     assert reasons(tmp_path / "out") == {"250": "ended its worker process with exit code 1"}
 
 
-def test_rows_that_do_not_fit_the_first_rows_schema_fail_their_item(build, tmp_path):
+def test_the_schema_widens_to_hold_every_row_that_it_can(build, tmp_path):
     good = {"n": 1, "x": np.zeros((2, 3), np.float32)}
     given = [
         None,
@@ -87,8 +87,14 @@ def test_rows_that_do_not_fit_the_first_rows_schema_fail_their_item(build, tmp_p
     ]
     summary = build(squares(process=lambda self, item: given[item.value]), count=len(given))
     found = reasons(tmp_path / "out")
-    assert (summary.rows, sorted(found)) == (2, list("234567"))
-    assert found["4"] == '"x" is float32[2, 4], which does not fit the schema\'s float32[*, 3]'
+    assert (summary.rows, list(found)) == (8, ["2"]) and '"n"' in found["2"]
+    dataset = tensormill.open_dataset(tmp_path / "out")
+    assert {name: str(field) for name, field in dataset.schema.items()} == {
+        "n": "float64",
+        "x": "float64[*, *]",
+        "extra": "int64",
+    }
+    assert [row["n"] for row in dataset] == [1, 1.5, 1, 1, 1, 1, 1, None] and dataset[6]["x"] is None
 
 
 def test_none_and_an_empty_list_leave_a_fields_type_to_later_rows(build, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 
 import tensormill
 from made.numbers import Numbers, calls
-from scripted import Killed, Script
+from scripted import Killed, Script, ScriptedExecutor
 from tensormill import Unfinished
 from tensormill.dataset.manifest import dataset_store, require_manifest
 from tensormill.dataset.status import failures
@@ -92,7 +92,7 @@ def test_a_batch_that_raises_costs_only_its_bad_item(quick, fresh, tmp_path):
     assert (summary.items.skipped, failed(tmp_path), summary.digest) == (1, {"n20": "ValueError"}, fresh(values=values))
 
 
-def test_a_batch_of_columns_is_added_whole_or_not_at_all(quick, tmp_path):
+def test_a_note_that_is_not_json_costs_nothing(quick, tmp_path):
     class BadNote(tensormill.Pipeline):
         batch_size = 8
 
@@ -104,5 +104,23 @@ def test_a_batch_of_columns_is_added_whole_or_not_at_all(quick, tmp_path):
             rejected = {place: skip for place, item in enumerate(batch) if item.value == 13}
             return tensormill.Columns({"n": [item.value for item in batch if item.value != 13]}, rejected)
 
-    assert quick(BadNote).items.built == 29
+    assert quick(BadNote).items.skipped == 1
     assert tensormill.open_dataset(tmp_path / "out").column("n").tolist() == [n for n in range(30) if n != 13]
+
+
+def test_workers_that_are_always_lost_stop_the_build_with_a_warning_first(quick):
+    with pytest.raises(Unfinished, match="lost 25 times over"):
+        quick(Numbers, script := Script(["lost"] * 1000))
+    assert "workers keep being lost before they finish a task" in script.notices
+
+
+def test_an_item_whose_rows_cannot_be_written_fails_alone(quick, tmp_path, monkeypatch):
+    run = ScriptedExecutor._run
+
+    def outgrow_memory(self, task, event):
+        if task.start <= 17 < task.stop and 17 not in task.decided:
+            return Death(MEMORY, "outgrew the worker's memory limit")
+        return run(self, task, event)
+
+    monkeypatch.setattr(ScriptedExecutor, "_run", outgrow_memory)
+    assert quick(Numbers).items.built == 39 and failed(tmp_path) == {"n17": MEMORY}

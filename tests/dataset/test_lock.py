@@ -16,6 +16,18 @@ def leave_lock(folder, silent_s, **changes):
     os.utime(folder / LOCK, (time.time() - silent_s,) * 2)
 
 
+@pytest.fixture(autouse=True)
+def no_waiting(monkeypatch):
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
+
+
+def test_a_lock_that_looks_old_but_still_beats_is_held(tmp_path, monkeypatch):
+    leave_lock(tmp_path, 90, host="node17")
+    monkeypatch.setattr(time, "sleep", lambda seconds: os.utime(tmp_path / LOCK, (time.time() - 85,) * 2))
+    with pytest.raises(Refused, match="on node17"), Lock(Folder(tmp_path)):
+        pass
+
+
 def test_another_nodes_lock_holds_until_a_minute_of_silence(tmp_path):
     leave_lock(tmp_path, 30, host="node17")
     with pytest.raises(Refused, match="on node17"), Lock(Folder(tmp_path)):

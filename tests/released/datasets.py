@@ -39,8 +39,8 @@ def keep(name, archive):
         folder, out = Path(temporary), Path(temporary, "out")
         settings = importlib.import_module(f"made.{name}").settings(folder)
         tensormill.build(name, out, export="none", limit={"episodes": 2, "positions": 4}.get(name, 0), **settings)
-        manifest = out / "dataset/manifest.json"
-        manifest.write_text(manifest.read_text().replace(temporary, "/inputs"))
+        for manifest in [*out.rglob("manifest.json"), *out.rglob("versions/*.json")]:
+            manifest.write_text(manifest.read_text().replace(temporary, "/inputs"))
         (out / "expected.json").write_text(json.dumps(contents(out), indent=1))
         with tarfile.open(archive, "w:xz") as tar:
             tar.add(out, "out", filter=lambda member: member.replace(mtime=0, uname="", gname="", deep=False))

@@ -12,17 +12,19 @@ from tensormill.api.terminal import Terminal
 from tensormill.core import build as engine
 from tensormill.core.contract.cluster_config import check_run_options
 from tensormill.core.contract.events import Listener
-from tensormill.core.contract.options import Options, RunOptions
+from tensormill.core.contract.options import ADDED_LATER, Options, RunOptions
 from tensormill.core.contract.pipeline import Pipeline
 from tensormill.core.contract.settings import describe, make_settings
-from tensormill.core.driver.exports import named_exports, write_exports
-from tensormill.core.driver.session import Session
-from tensormill.dataset.manifest import dataset_store, require_manifest
+from tensormill.core.driver.debug import debug
+from tensormill.core.driver.exports import named_exports, remember_settings, remembered_settings, write_exports
+from tensormill.core.driver.locked import locked_session
+from tensormill.dataset.manifest import Manifest, dataset_store, require_manifest
 from tensormill.dataset.status import Summary, summary_of
 from tensormill.dataset.stored import StoredDataset
-from tensormill.errors import Refused, nearest
+from tensormill.errors import Refused, nearest, refuse_url
 from tensormill.export.ownership import refuse_foreign_files
-from tensormill.store.lock import Lock
+from tensormill.store.contract import Store
+from tensormill.text import harmless
 
 
 def build(
@@ -35,10 +37,15 @@ def build(
 
     `settings` are the pipeline's and the engine's, named as their flags are. Work runs on `client`, any Dask
     `Client`, if one is given. Raises `Refused` before any work, and `Unfinished` if the build stops early;
-    failed items raise nothing, and are counted in the result.
+    failed items raise nothing, and are counted in the result. With `debug`, it only prints one item's rows.
     """
     instance, options = configure(pipeline, settings)
-    with _listeners(options, Path(out_dir), options.notify, options.notify_interval) as listeners:
+    refuse_url(out_dir, "--out-dir")
+    if options.debug:
+        summary, lines = debug(instance, Path(out_dir), options)
+        print(harmless("\n".join(lines)))
+        return summary
+    with listening(options, Path(out_dir), options.notify, options.notify_interval) as listeners:
         return engine.build(instance, Path(out_dir), options, listeners, client)
 
 
@@ -51,23 +58,29 @@ def export(
     **settings: Any,
 ) -> Summary:
     """Write exports of a finished dataset, which need none of its inputs."""
-    store = dataset_store(Path(out_dir))
+    store = dataset_store(out_dir)
     manifest = require_manifest(store)
-    cls = installed_pipeline(manifest.pipeline) or Pipeline
-    described = describe(cls.Settings)
+    described = describe((installed_pipeline(manifest.pipeline) or Pipeline).Settings)
     own, shared = _split(settings, [n for n, s in described.items() if s.kind == "export"], RunOptions)
     options = make_settings(RunOptions, shared)
     check_run_options(options)
-    pipeline = cls(**{name: value for name, value in manifest.settings.items() if name in described} | own)
+    pipeline = pipeline_of(store, manifest, own)
     exports = named_exports(pipeline, [to] if isinstance(to, str) else to)
     if not overwrite:
         refuse_foreign_files(store, exports)
-    with _listeners(options, Path(out_dir)) as listeners:
-        session = Session(Path(str(store), "scratch"), options, listeners, client)
-        with engine.stop_reported(session), Lock(store), session:
-            stored = StoredDataset(store)
-            write_exports(stored, exports, session, overwrite=overwrite)
+    with listening(options, Path(out_dir)) as listeners, locked_session(store, options, listeners, client) as locked:
+        store, session = locked
+        stored = StoredDataset(store)
+        write_exports(stored, exports, session, overwrite=overwrite)
+        remember_settings(store, {name: getattr(pipeline.settings, name) for name in own})
     return summary_of(store, stored.manifest)
+
+
+def pipeline_of(store: Store, manifest: Manifest, export_settings: Mapping[str, Any]) -> Pipeline:
+    """The installed pipeline that built a dataset, with its settings; for any other, one with the standard exports."""
+    cls = installed_pipeline(manifest.pipeline) or Pipeline
+    settings = manifest.settings | remembered_settings(store) | dict(export_settings)
+    return cls(**{name: value for name, value in settings.items() if name in describe(cls.Settings)})
 
 
 def configure(pipeline: str | Pipeline | type[Pipeline], settings: Mapping[str, Any]) -> tuple[Pipeline, Options]:
@@ -82,7 +95,15 @@ def configure(pipeline: str | Pipeline | type[Pipeline], settings: Mapping[str, 
 
 def own_settings(cls: type[Pipeline]) -> list[str]:
     names = list(describe(cls.Settings))
-    for name in set(names) & {*describe(Options), "out_dir", "client", "config", "json", "dry_run", "help"}:
+    for name in set(names) & {
+        *(describe(Options).keys() - ADDED_LATER),
+        "out_dir",
+        "client",
+        "config",
+        "json",
+        "dry_run",
+        "help",
+    }:
         raise Refused(f'{cls.__name__} has a setting "{name}", and so has every build. Rename it.')
     return names
 
@@ -96,7 +117,7 @@ def _split(settings: Mapping[str, Any], own: Sequence[str], engines: Any) -> tup
 
 
 @contextlib.contextmanager
-def _listeners(
+def listening(
     options: RunOptions, out_dir: Path, urls: Sequence[str] = (), interval_s: float = 0.0
 ) -> Iterator[list[Listener]]:
     with contextlib.ExitStack() as stack:

@@ -1,7 +1,6 @@
 """Check that a user's pipeline keeps its side of the promises."""
 
 import contextlib
-import copy
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
@@ -21,6 +20,10 @@ from tensormill.dataset.status import Summary, failures
 from tensormill.dataset.stored import StoredDataset
 
 _ITEMS = 100
+
+
+class _OneAtATime(Options):
+    batch_limit = 1
 
 
 class _Interrupted(Exception):
@@ -67,12 +70,11 @@ def _build_in_pieces(pipeline: Pipeline, out_dir: Path, options: Options, total:
         if isinstance(event, Progress) and event.done:
             raise _Interrupted
 
-    single = copy.copy(pipeline)
-    single.batch_size = 1
-    build(single, out_dir, replace(options, limit=max(1, total // 3)), client=client)
+    options = _OneAtATime(**vars(options))
+    build(pipeline, out_dir, replace(options, limit=max(1, total // 3)), client=client)
     with contextlib.suppress(_Interrupted):
-        build(single, out_dir, options, [interrupt], client)
-    build(single, out_dir, options, client=client)
+        build(pipeline, out_dir, options, [interrupt], client)
+    build(pipeline, out_dir, options, client=client)
 
 
 def _compare(one: StoredDataset, other: StoredDataset) -> None:

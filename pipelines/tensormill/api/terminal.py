@@ -3,17 +3,19 @@
 import logging
 import shlex
 import sys
+import textwrap
 import time
 from pathlib import Path
 from typing import Any, Self
 
 from tensormill.api.wording import outcome, pace
 from tensormill.core.contract.events import ClusterReady, Event, Finished, ItemFailed, Notice, Progress
+from tensormill.dataset.reasons import reason_lines
 from tensormill.text import harmless
 
 _LEVELS = ("debug", "info", "warning", "error")
 _LINE_EVERY_S = 15.0
-_FAILURES_SHOWN = 10
+_FAILURES_SHOWN, _TRACEBACKS_SHOWN = 10, 3
 
 
 class Terminal(logging.Handler):
@@ -24,6 +26,7 @@ class Terminal(logging.Handler):
         self._stages: dict[str, Any] = {}
         self._next_line_at = time.monotonic() + _LINE_EVERY_S
         self._failures = 0
+        self._places: set[tuple[str | None, str]] = set()  # of the tracebacks that have been shown
 
     def __enter__(self) -> Self:
         logging.getLogger("tensormill").addHandler(self)
@@ -52,9 +55,15 @@ class Terminal(logging.Handler):
                 self._failures += 1
                 if self._failures <= _FAILURES_SHOWN:
                     self._say(f"failed: {key}: {failure.reason}", "warning")
-            case Finished(summary):
+                place = (failure.kind, failure.user_frames.rstrip().rpartition("\n")[0])
+                if failure.user_frames and place not in self._places and len(self._places) < _TRACEBACKS_SHOWN:
+                    self._places.add(place)
+                    self._say(textwrap.indent(failure.user_frames.rstrip(), "    "), "warning")
+            case Finished(summary, reasons):
                 self._stop_bars()
                 self._say(outcome(summary))
+                for line in reason_lines(reasons):
+                    self._say(line, "warning")
                 if summary.items.failed:
                     folder = shlex.quote(str(self._out_dir))
                     self._say(

@@ -1,5 +1,6 @@
 """tensormill build PIPELINE --out-dir OUT ..."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,7 +10,7 @@ from tensormill.cli import FINISHED, REFUSED, SOME_FAILED
 from tensormill.cli.parser import Parser, print_json, stdout_kept_clean
 from tensormill.core.contract.options import Options
 from tensormill.core.contract.settings import Setting, convert, describe
-from tensormill.errors import Refused, nearest
+from tensormill.errors import Refused, nearest, refuse_url
 from tensormill.text import harmless, in_bytes, in_time
 
 if TYPE_CHECKING:
@@ -30,12 +31,17 @@ def run(arguments: Sequence[str]) -> int:
     parser = make_parser(arguments[0], cls)
     given = parser.read(arguments[1:])
     as_json, dry, config = given.pop("json"), given.pop("dry_run"), given.pop("config")
-    settings = (_read_recipe(config, describe(cls.Settings) | describe(Options)) if config else {}) | given
+    settings = (_read_recipe(config, describe(Options) | describe(cls.Settings)) if config else {}) | given
     if (answer := cls.answer(settings)) is not None:
         print(harmless(answer))
         return FINISHED
+    if debugging := settings.get("debug") and "debug" not in describe(cls.Settings):
+        settings.setdefault(
+            "out_dir", "out"
+        )  # Nothing is written, but a pipeline's earlier stages are read from there.
     if not (out_dir := given.get("out_dir") or settings.get("out_dir")):
         parser.error("--out-dir is required")
+    refuse_url(out_dir, "--out-dir")
     del settings["out_dir"]
     if dry:
         from tensormill.core.driver.dry_run import dry_run
@@ -45,7 +51,7 @@ def run(arguments: Sequence[str]) -> int:
             estimate = dry_run(pipeline, Path(out_dir).expanduser(), options)
         print_json(estimate) if as_json else print(harmless(_described(estimate)))
         return FINISHED
-    with stdout_kept_clean():
+    with contextlib.nullcontext() if debugging and not as_json else stdout_kept_clean():
         summary = build(cls, Path(out_dir).expanduser(), **settings)
     if as_json:
         print_json(summary)
@@ -59,7 +65,8 @@ def make_parser(name: str, cls: Any) -> Parser:
     parser.add_argument("--dry-run", action="store_true", help="say what would be built, how large and how soon")
     parser.add_json()
     parser.add_settings("the pipeline", describe(cls.Settings).values())
-    parser.add_settings("every build", describe(Options).values())
+    own = describe(cls.Settings)
+    parser.add_settings("every build", (one for name, one in describe(Options).items() if name not in own))
     return parser
 
 

@@ -12,8 +12,16 @@ from pathlib import Path
 from typing import Any, Literal, NoReturn
 
 from tensormill.cli import COMMANDS
-from tensormill.core.contract.settings import Setting
+from tensormill.core.contract.settings import Keys, Setting
 from tensormill.errors import Refused, nearest
+
+
+class _AllOrKeys(argparse.Action):
+    """The flag alone means all items."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option: str | None = None) -> None:
+        earlier = getattr(namespace, self.dest, ())
+        setattr(namespace, self.dest, True if earlier is True or not values else (*earlier, *values))
 
 
 class Parser(argparse.ArgumentParser):
@@ -50,6 +58,8 @@ class Parser(argparse.ArgumentParser):
                     if setting.kind != "run" or setting.default
                     else "store_true"
                 }
+            elif setting.type == Keys:
+                how |= {"action": _AllOrKeys, "nargs": "*"}
             elif setting.many:
                 how |= {"action": "extend", "nargs": "+"}
             action = group.add_argument(setting.flag, default=argparse.SUPPRESS, help=_help(setting), **how)

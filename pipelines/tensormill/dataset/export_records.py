@@ -1,5 +1,6 @@
 """The record of each export's files: which are ours, and what each was made from."""
 
+import contextlib
 from dataclasses import dataclass, field
 from urllib.parse import quote, unquote
 
@@ -11,6 +12,7 @@ from tensormill.errors import Refused
 from tensormill.store.contract import Store, Stored, read_json, write_json
 
 REPORT = "report.html"
+REPORT_OPENING = b"<!doctype html><!-- made by tensormill report -->"
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Record:
     settings: str = ""
     files: dict[str, Output] = field(default_factory=dict)
     released: bool = False  # the pipeline's settings no longer ask for it, so it is left as it is
+    made_with: str = ""  # today's hash of its settings; `settings` may still be the one of format 1
 
 
 def dataset_stamp(manifest: Manifest) -> str:
@@ -60,6 +63,14 @@ def write_record(store: Store, name: str, record: Record) -> None:
 
 def forget_record(store: Store, name: str) -> None:
     store.delete(_path(name))
+
+
+def is_report(out: Store) -> bool:
+    """Whether the output folder has a report.html that tensormill wrote."""
+    opening = bytearray(len(REPORT_OPENING))
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError):
+        out.read_into(REPORT, 0, memoryview(opening))
+    return opening == REPORT_OPENING
 
 
 def stays_inside(path: str) -> bool:

@@ -4,16 +4,22 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import xxhash
 
-from tensormill.dataset.parts import Part, parquet_bytes, read_parquet
+from tensormill.dataset.digest import Hashes
+from tensormill.dataset.manifest import Recipes
+from tensormill.dataset.parts import Part, parquet_bytes
 from tensormill.dataset.schema import Field
 from tensormill.store.contract import Store, Stored
 
 BUILT, SKIPPED, FAILED = "built", "skipped", "failed"
+
+MISFIT = "SchemaMisfit"
+"""The kind of a failure whose rows did not fit the schema."""
 
 LEDGER_SCHEMA = pa.schema(
     {
@@ -29,11 +35,18 @@ LEDGER_SCHEMA = pa.schema(
         "detail": pa.string(),
         "note": pa.string(),
         "digest": pa.uint64(),  # the hash of its rows
+        # Format 1 has none of the following.
+        "key_hash": pa.uint64(),
+        "signature": pa.string(),  # the narrowest types of its own rows, if the schema is inferred
+        "opened": pa.list_(pa.string()),  # the files that the code opened for this item alone
+        "opened_stamp": pa.uint64(),
+        "opened_content": pa.uint64(),
     }
 )
 
 OUTCOME_COLUMNS = ("outcome", "kind", "reason", "detail", "note")
 
+_FEW_WORDS = ("recipe", "outcome", "kind", "signature")
 _HEADER_KEY = b"tensormill"
 
 
@@ -46,7 +59,9 @@ class Outcome:
     reason: str | None = None
     detail: str | None = None  # of a failure: the traceback
     note: str | None = None  # JSON from the pipeline
-    unexpected: bool = False  # whether it counts towards stopping the build; the ledger does not keep this
+    # The ledger keeps neither of the following.
+    unexpected: bool = False  # whether it counts towards stopping the build
+    user_frames: str = ""  # the part of the traceback that lies in the user's own code
 
 
 @dataclass(frozen=True)
@@ -55,6 +70,8 @@ class Header:
 
     part: Part
     schema: dict[str, Field] | None
+    recipes: Recipes | None = None  # those that its entries name; None in format 1
+    signatures: dict[str, list[str]] | None = None  # in order of first use: whether items were "built" or a "misfit"
 
 
 @dataclass(frozen=True)
@@ -73,11 +90,36 @@ def write_ledger(store: Store, header: Header, table: pa.Table) -> Part:
     return _with_ledger(header.part, store.put(ledger_file(header.part.name), [parquet_bytes(table)]))
 
 
-def read_ledger(store: Store, name: str, columns: Sequence[str] | None = None) -> Ledger:
+def read_ledger(store: Store, name: str, columns: Sequence[str] | None = None, *, dictionaries: bool = False) -> Ledger:
+    """A ledger with its header, in which the part lists the ledger's own size and checksum as they are now."""
     data = store.read(ledger_file(name))
-    header = msgspec.json.decode(pq.read_metadata(pa.BufferReader(data)).metadata[_HEADER_KEY], type=Header)
+    header = msgspec.json.decode((pq.read_schema(pa.BufferReader(data)).metadata or {})[_HEADER_KEY], type=Header)
     part = _with_ledger(header.part, Stored(len(data), xxhash.xxh3_64_hexdigest(data)))
-    return Ledger(replace(header, part=part), read_parquet(data, columns))
+    return Ledger(replace(header, part=part), _columns(data, columns or LEDGER_SCHEMA.names, dictionaries))
+
+
+def read_entries(store: Store, name: str, columns: Sequence[str]) -> pa.Table:
+    """Some columns of a ledger, quickly: those that repeat a few words stay dictionary-encoded."""
+    return _columns(store.mapped(ledger_file(name)), columns, dictionaries=True)
+
+
+def _columns(data: bytes | pa.Buffer, names: Sequence[str], dictionaries: bool) -> pa.Table:
+    """A ledger of format 1 lacks some columns, which are made up here."""
+    stored = pq.read_schema(pa.BufferReader(data)).names
+    encoded = [name for name in _FEW_WORDS if dictionaries and name in stored]
+    file = pq.ParquetFile(pa.BufferReader(data), pre_buffer=False, read_dictionary=encoded)
+    table = file.read([name for name in names if name in stored], use_threads=False)
+    columns = {name: table[name] for name in table.column_names}
+    if "key_hash" in names and "key_hash" not in stored:
+        columns["key_hash"] = key_hashes(file.read(["key"], use_threads=False)["key"])
+    count = file.metadata.num_rows
+    return pa.table({n: columns[n] if n in columns else pa.nulls(count, LEDGER_SCHEMA.field(n).type) for n in names})
+
+
+def key_hashes(keys: pa.Array | pa.ChunkedArray) -> Hashes:
+    """[keys]: a hash of each key, by which items are shared out and matched."""
+    encoded = keys.cast(pa.binary()).to_numpy(zero_copy_only=False)
+    return np.fromiter(map(xxhash.xxh3_64_intdigest, encoded), np.uint64, len(keys))
 
 
 def outcomes_in(table: pa.Table) -> Iterator[tuple[int, str, Outcome]]:

@@ -1,6 +1,6 @@
 """A part: the rows of a contiguous run of items, as one Parquet file and one Zarr group."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,6 +14,9 @@ from tensormill.store import disk
 from tensormill.store.contract import Store, Stored
 
 PART_FOLDERS = ("ledgers", "rows", "arrays")
+
+OLD = "old"
+"""The folder to which the rows and arrays of a part move when only older versions use it."""
 
 
 @dataclass(frozen=True)
@@ -85,13 +88,3 @@ def write_part(store: Store, name: str, schema: Schema, pieces: Sequence[Rows], 
     path = rows_path(name)
     files[path] = store.put(path, [parquet_bytes(pa.table(table))])
     return Part(name, count, files, extents)
-
-
-def sweep(store: Store, live: Iterable[Part]) -> None:
-    """Delete every part but these, ledgers first, so that no ledger outlives its rows."""
-    names = {part.name for part in live}
-    for kind in PART_FOLDERS:
-        for entry in store.names(kind):
-            name = entry.partition(".")[0]
-            if entry.endswith(".tmp") or (run_of(name) is not None and name not in names):
-                store.delete(f"{kind}/{entry}")

@@ -37,6 +37,7 @@ class Summary:
     mixed: bool = False
     stage: str | None = None
     exports: tuple[str, ...] = ()
+    version: int | None = None
 
 
 def status(store: Store) -> Summary:
@@ -61,6 +62,7 @@ def summary_of(store: Store, manifest: Manifest, *, running: bool = False) -> Su
         manifest.digest,
         manifest.mixed,
         exports=exports,
+        version=manifest.version,
     )
 
 

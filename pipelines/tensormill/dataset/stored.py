@@ -9,7 +9,15 @@ from typing import Any
 import pyarrow as pa
 
 from tensormill.dataset.ledger import read_ledger
-from tensormill.dataset.manifest import MANIFEST, Manifest, read_manifest, require_manifest
+from tensormill.dataset.manifest import (
+    MANIFEST,
+    Manifest,
+    read_manifest_file,
+    require_manifest,
+    version_numbers,
+    version_path,
+)
+from tensormill.dataset.moved_parts import following_moves
 from tensormill.dataset.rows import Rows
 from tensormill.dataset.schema import ITEM_COLUMN, is_hidden
 from tensormill.dataset.sequence import PartSequence
@@ -21,14 +29,15 @@ from tensormill.store.folder import Folder
 class StoredDataset:
     """The rows of the manifest's parts, with the fields that combining stages added.
 
-    It pickles as a path, so it can be an argument of any number of tasks.
+    It pickles as its place and its version, so it can be an argument of any number of tasks, and stays the same
+    dataset while later builds commit.
     """
 
-    def __init__(self, store: Store, manifest: Manifest | None = None, manifest_name: str = MANIFEST) -> None:
+    def __init__(self, store: Store, manifest: Manifest | None = None, draft_path: str = MANIFEST) -> None:
         self.store = store
         self.manifest = manifest or require_manifest(store)
-        self._manifest_name = manifest_name
-        self.main = PartSequence(store, self.manifest.schema, self.manifest.parts)
+        self._manifest_path = draft_path
+        self.main = PartSequence(following_moves(store), self.manifest.schema, self.manifest.parts)
         added = [PartSequence(store.at(c.folder), c.schema, c.parts) for c in self.manifest.combined.values()]
         self._sequences = {name: parts for parts in (self.main, *added) for name in parts.schema}
         self.all_fields = {name: parts.schema[name] for name, parts in self._sequences.items()}
@@ -38,7 +47,7 @@ class StoredDataset:
         return self.manifest.rows
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (self.store, self._manifest_name, self.manifest.digest, self.manifest.finished_at)
+        return _reopen, (self.store, self._manifest_path, self.manifest.digest, self.manifest.finished_at)
 
     @property
     def folder(self) -> Path:
@@ -80,9 +89,17 @@ class StoredDataset:
 
 
 @lru_cache(maxsize=4)
-def _reopen(store: Store | Path, manifest_name: str, digest: str, finished_at: str) -> StoredDataset:
+def _reopen(store: Store | Path, path: str, digest: str, finished_at: str) -> StoredDataset:
     store = Folder(store) if isinstance(store, Path) else store  # The first release pickled a path.
-    manifest = read_manifest(store, manifest_name)
-    if manifest is None or manifest.digest != digest:
-        raise Refused(f"{store.at('..')}: moved or rebuilt since it was opened ({finished_at}). Open it again.")
-    return StoredDataset(store, manifest, manifest_name)
+    same_rows = None
+    for place in (path, *map(version_path, reversed(version_numbers(store)))):
+        if (manifest := read_manifest_file(store, place)) and manifest.digest == digest:
+            if manifest.finished_at == finished_at:
+                return StoredDataset(store, manifest, path)
+            same_rows = same_rows or manifest
+    if same_rows is None:
+        raise Refused(
+            f"{store.at('..')}: moved, or rebuilt so often that the version of {finished_at} is gone. Open it again. "
+            "A tag or --keep-versions keeps a version for longer."
+        )
+    return StoredDataset(store, same_rows, path)

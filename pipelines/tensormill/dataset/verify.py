@@ -13,12 +13,15 @@ from tensormill.dataset.ledger import read_ledger
 from tensormill.dataset.manifest import (
     FORMAT_VERSION,
     JOURNAL,
+    MANIFEST,
     Journal,
     Manifest,
     read_journal,
+    read_manifest_file,
     require_manifest,
 )
 from tensormill.dataset.parts import Part, rows_path
+from tensormill.errors import Unfinished
 from tensormill.store.contract import Store, Stored, inspect_in, size_in, write_json
 from tensormill.store.lock import Lock
 
@@ -37,6 +40,10 @@ def verify(store: Store) -> list[Damage]:
     manifest = require_manifest(store)
     with ThreadPoolExecutor(4) as pool:
         found = [d for damage in pool.map(lambda p: list(_check_part(store, p)), manifest.parts) for d in damage]
+    if (published := read_manifest_file(store, MANIFEST)) is None or published.version != manifest.version:
+        found.append(
+            Damage(f"dataset/{MANIFEST}", "is missing, damaged or out of date; the next build writes it again")
+        )
     if sum(part.rows for part in manifest.parts) != manifest.rows:
         found.append(Damage("dataset/manifest.json", "its row count is not the sum of its parts'"))
     for name, combined in manifest.combined.items():
@@ -48,7 +55,8 @@ def verify(store: Store) -> list[Damage]:
 
 def mark_for_repair(store: Store, found: list[Damage]) -> None:
     """Make the next build redo the damaged parts and exported files, and nothing else."""
-    with Lock(store):
+    with Lock(store) as lock:
+        store = lock.store
         manifest = require_manifest(store)
         if parts := {damage.part for damage in found if damage.part}:
             journal = read_journal(store) or Journal(
@@ -63,6 +71,11 @@ def mark_for_repair(store: Store, found: list[Damage]) -> None:
         for name, record in read_records(store).items():
             if claims := {d.path: Output() for d in found if d.export == name and d.path in record.files}:
                 write_record(store, name, replace(record, made_from="", files=record.files | claims))
+
+
+def require_intact(store: Store, part: Part) -> None:
+    for path, problem in file_problems(store, part):
+        raise Unfinished(f"{store}/{path} {problem}. Run tensormill verify --repair, then build again.")
 
 
 def file_problems(store: Store, part: Part) -> Iterator[tuple[str, str]]:

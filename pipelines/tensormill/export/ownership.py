@@ -1,27 +1,42 @@
 """Exports replace and delete only files that tensormill made."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
-import pyarrow as pa
-
-from tensormill.dataset.export_records import Output, read_records
+from tensormill.dataset.export_records import Output, Record, read_records
 from tensormill.errors import Refused
 from tensormill.export.contract import Export, ItemExport
-from tensormill.store.contract import Store, size_in
+from tensormill.store.contract import Store, inspect_in, size_in
 
 
 def refuse_foreign_files(
-    store: Store, exports: Mapping[str, Export | ItemExport], keys: pa.ChunkedArray | None = None
+    store: Store, exports: Mapping[str, Export | ItemExport], keys: Callable[[], Iterable[str]] | None = None
 ) -> None:
-    """Before any work. `keys` is an Arrow array of the items' keys, if they have been listed."""
-    out = store.at("..")
+    """Refuse before any work what an export would refuse after it. `keys` gives the items' keys, if known."""
+    out, records = store.at(".."), read_records(store)
     if set(out.names()) <= {"dataset"}:
         return
-    for export in exports.values():
+    for name, export in exports.items():
         if isinstance(export, Export):
             refuse_unowned(store, (path for pattern in export.paths for path in out.matching(pattern)))
         elif keys is not None:
-            refuse_unowned(store, map(export.path, keys.to_pylist()))
+            refuse_unowned(store, map(export.path, keys()))
+        files = records.get(name, Record()).files
+        refuse_edited(out, {path: output for path, output in files.items() if not is_there(out, path, output)})
+
+
+def refuse_edited(out: Store, files: Mapping[str, Output]) -> None:
+    """A file that lies where an export wrote one, but is not the one that it wrote, may be the user's own."""
+    for path, output in files.items():
+        size = size_in(out, path) if output.stored else None
+        if (
+            output.stored
+            and size is not None
+            and (size != output.stored.size or inspect_in(out, path) != output.stored)
+        ):
+            raise Refused(
+                f"{out}/{path} is not the file that tensormill made. If it is yours, move it. If it is damaged, "
+                "delete it, run tensormill verify --repair, or add --overwrite to replace it."
+            )
 
 
 def refuse_unowned(store: Store, paths: Iterable[str]) -> None:

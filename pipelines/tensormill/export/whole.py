@@ -1,21 +1,30 @@
 """Run an export of the whole dataset, so that each of its files appears whole or not at all."""
 
+from dataclasses import replace
+
 from tensormill.dataset.export_records import Output, Record, dataset_stamp, read_records, write_record
 from tensormill.dataset.stored import StoredDataset
 from tensormill.export.contract import Export, Work
-from tensormill.export.ownership import is_there, refuse_unowned
+from tensormill.export.intact import require_intact_parts
+from tensormill.export.ownership import is_there, refuse_edited, refuse_unowned
 from tensormill.store import disk
 
 
 def export_whole(
-    stored: StoredDataset, name: str, export: Export, settings: str, work: Work, *, overwrite: bool
+    stored: StoredDataset, name: str, export: Export, blank: Record, work: Work, *, overwrite: bool
 ) -> None:
+    """`blank` is a record that has the export's settings and no files yet."""
     store, out, stamp = stored.store, stored.store.at(".."), dataset_stamp(stored.manifest)
     old = read_records(store).get(name, Record())
-    current = (old.made_from, old.settings, old.released) == (stamp, settings, False)
+    current = (old.made_from, old.settings, old.released) == (stamp, blank.settings, False)
     if current and all(is_there(out, path, output) for path, output in old.files.items()):
+        if not old.made_with:
+            write_record(store, name, replace(old, made_with=blank.made_with))
         return
-    write_record(store, name, Record(files=old.files))
+    if not overwrite:
+        refuse_edited(out, old.files)
+    require_intact_parts(stored, work)
+    write_record(store, name, replace(blank, files=old.files))
     staging = work.scratch / disk.token()
     staging.mkdir()
     export.write(stored, staging, work)
@@ -28,10 +37,10 @@ def export_whole(
     if not overwrite:
         refuse_unowned(store, paths)
     replaced = [*old.files, *(path for pattern in export.paths if overwrite for path in out.matching(pattern))]
-    write_record(store, name, Record(files=dict.fromkeys([*replaced, *paths], Output())))
+    write_record(store, name, replace(blank, files=dict.fromkeys([*replaced, *paths], Output())))
     # Old and new files must never be seen together; a single file is simply replaced.
     out.discard(path for path in reversed(replaced) if [path] != paths)
     for path in paths:
         out.put_file(path, staging / path)
-    write_record(store, name, Record(stamp, settings, files))
+    write_record(store, name, replace(blank, made_from=stamp, files=files))
     disk.remove(staging)

@@ -25,6 +25,7 @@ class Files(Pipeline):
     name = "files"
     Settings = FilesSettings
     settings: FilesSettings
+    _runs_user_code = True
 
     def check(self) -> None:
         self._function: Callable[[Path], Any] = load_name(self.settings.function, "--function")

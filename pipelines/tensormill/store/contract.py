@@ -61,6 +61,12 @@ class Store(Protocol):
     def put_if_absent(self, path: str, data: bytes) -> bool:
         """Create a file unless it exists, and say whether this call did. Of writers that race, exactly one does."""
 
+    def sync_names(self, paths: Iterable[str]) -> None:
+        """Make sure that these files, whose bytes are synced, will still have their names after a power cut."""
+
+    def move(self, path: str, to: str) -> None:
+        """Rename a file or a whole folder."""
+
     def touch(self, path: str) -> None: ...
 
     def stat(self, path: str) -> Listed | None: ...
@@ -108,6 +114,4 @@ def read_json(store: Store, path: str, kind: type[T]) -> T | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise Damaged(
-            f"{store}/{path}: damaged, or not made by tensormill ({error}). Build with --overwrite to replace it."
-        ) from None
+        raise Damaged(f"{store}/{path}: damaged, or not made by tensormill ({error}).") from None

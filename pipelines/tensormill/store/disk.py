@@ -14,10 +14,8 @@ import xxhash
 from tensormill.store.contract import Stored
 
 _WRITE_BEHIND_BYTES = 2 << 20
-_OUTAGES = frozenset(
-    getattr(errno, name)
-    for name in ("ENOSPC", "EDQUOT", "EIO", "ESTALE", "ENOTCONN", "EROFS", "EHOSTDOWN", "ENODEV", "ENFILE")
-)
+_OUTAGE_NAMES = "ENOSPC EDQUOT EIO ESTALE ENOTCONN EROFS EHOSTDOWN ENODEV ENFILE ESHUTDOWN ETIMEDOUT EREMOTEIO"
+_OUTAGES = frozenset(getattr(errno, name) for name in _OUTAGE_NAMES.split() if hasattr(errno, name))
 
 
 def token() -> str:
@@ -59,8 +57,7 @@ def write_behind(file: BinaryIO, start: int) -> int:
 def publish(finished: Path, path: Path, *, sync: bool = True) -> None:
     """Give a finished file its final name, once its bytes are safely on disk."""
     if sync:
-        with open(finished, "rb") as file:
-            os.fsync(file.fileno())
+        sync_file(finished)
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         os.replace(finished, path)
@@ -70,6 +67,23 @@ def publish(finished: Path, path: Path, *, sync: bool = True) -> None:
         with open(finished, "rb") as file:  # the target's folder is another mount
             write(path, iter(lambda: file.read(1 << 20), b""))
         remove(finished)
+
+
+def sync_file(path: Path) -> None:
+    with open(path, "rb") as file:
+        os.fsync(file.fileno())
+
+
+def sync_folder(folder: Path) -> None:
+    """Write a folder's list of names to disk."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some network file systems cannot, and need not.
+            raise
+    finally:
+        os.close(descriptor)
 
 
 def uncache(path: Path) -> None:

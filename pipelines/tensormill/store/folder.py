@@ -1,6 +1,7 @@
 """A `Store` that is a folder on a local or shared file system."""
 
 import contextlib
+import errno
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,6 +10,8 @@ from typing import Any, Self
 
 from tensormill.store import disk
 from tensormill.store.contract import Listed, Stored
+
+_NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)  # as on exFAT and on some FUSE file systems
 
 
 @dataclass(frozen=True)
@@ -40,13 +43,35 @@ class Folder:
         disk.uncache(self.root / path)
 
     def put_if_absent(self, path: str, data: bytes) -> bool:
-        (self.root / path).parent.mkdir(parents=True, exist_ok=True)
+        """A hard link gives the whole file its name in one step, and fails if the name is taken, on NFS too."""
+        target = self.root / path
+        whole = target.with_name(f".{disk.token()}.tmp")
         try:
-            with open(self.root / path, "xb") as file:
-                file.write(data)
-        except FileExistsError:
+            disk.write(whole, [data])
+            try:
+                os.link(whole, target)
+            except OSError as error:
+                if error.errno not in _NO_HARD_LINKS:
+                    raise
+                with open(target, "xb") as file:
+                    file.write(data)
+                    file.flush()
+                    os.fsync(file.fileno())
+        except (FileExistsError, FileNotFoundError):  # The holder of the lock sweeps up temporary files.
             return False
+        finally:
+            disk.remove(whole)
+        self.sync_names([path])
         return True
+
+    def sync_names(self, paths: Iterable[str]) -> None:
+        for folder in {parent for path in paths for parent in Path(path).parents}:
+            disk.sync_folder(self.root / folder)
+
+    def move(self, path: str, to: str) -> None:
+        (self.root / to).parent.mkdir(parents=True, exist_ok=True)
+        disk.remove(self.root / to)
+        os.replace(self.root / path, self.root / to)
 
     def touch(self, path: str) -> None:
         os.utime(self.root / path)

@@ -14,10 +14,12 @@ import psutil
 from tensormill.errors import Refused, Unfinished
 from tensormill.store import disk
 from tensormill.store.contract import Store
+from tensormill.store.fence import fenced
 
 LOCK = "lock.json"
 _HEARTBEAT_S = 5.0
 _SILENCE_S = 60.0
+_WATCHED_BEATS = 3
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,9 @@ class Holder:
 
 def holder_of(store: Store) -> Holder | None:
     """The live holder of a dataset's lock, if it has one."""
-    try:
-        holder = msgspec.json.decode(store.read(LOCK), type=Holder)
-    except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError):
+    if (holder := _recorded_holder(store)) is None:
         return None
-    if (holder.host, holder.pid_space) != (socket.gethostname(), _pid_space()):
+    if not _is_here(holder):
         listed = store.stat(LOCK)
         return holder if listed and time.time() - listed.modified_s < _SILENCE_S else None
     try:
@@ -48,20 +48,19 @@ def holder_of(store: Store) -> Holder | None:
 
 def refuse_if_busy(store: Store) -> None:
     if holder := holder_of(store):
-        raise Refused(
-            f"{store.at('..')}: another build is running here (process {holder.pid} on {holder.host}). "
-            "Wait for it, stop it, or use another --out-dir. A dead node's lock lapses after a minute."
-        )
+        raise _busy(store, holder)
 
 
 class Lock:
-    """Held for the length of a `with` block."""
+    """Held for the length of a `with` block. Its `store` refuses every change while the lock is not held."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         me = Holder(socket.gethostname(), os.getpid(), _pid_space(), _started_s(psutil.Process()), disk.token())
         self._text = msgspec.json.encode(me)
         self._released = threading.Event()
+        self.confirm = _Confirm(store, self._text)
+        self.store = fenced(store, self.confirm)
 
     def __enter__(self) -> Self:
         while not self._store.put_if_absent(LOCK, self._text):
@@ -72,33 +71,70 @@ class Lock:
     def __exit__(self, *error: object) -> None:
         self._released.set()
         with contextlib.suppress(OSError):
-            if self._read() == self._text:
+            if self.is_held():
                 self._store.delete(LOCK)
 
-    def confirm(self) -> None:
-        """Call before a commit: a process that stood still for a minute may have lost the lock."""
-        if self._read() != self._text:
-            raise Unfinished(f"{self._store}/{LOCK}: another build took this folder over, so this one stops.")
+    def is_held(self) -> bool:
+        """A process that stood still for a minute may have lost the lock."""
+        return _read(self._store) == self._text
 
     def _clear_if_stale(self) -> None:
-        seen = self._read()
+        seen = _read(self._store)
         refuse_if_busy(self._store)
+        self._refuse_if_beating()
         # A lock that is being written, or that a rival is replacing, changes during this pause.
         time.sleep(0.05 if seen else 0.5)
-        if self._read() == seen:
+        if _read(self._store) == seen:
             self._store.delete(LOCK)
 
-    def _read(self) -> bytes | None:
-        try:
-            return self._store.read(LOCK)
-        except FileNotFoundError:
-            return None
+    def _refuse_if_beating(self) -> None:
+        """Another node's lock may look old only because the clocks disagree, so watch whether it still moves."""
+        holder, first = _recorded_holder(self._store), self._store.stat(LOCK)
+        for _ in range(_WATCHED_BEATS * 5 if holder and not _is_here(holder) else 0):
+            time.sleep(_HEARTBEAT_S / 5)
+            if holder and self._store.stat(LOCK) not in (first, None):
+                raise _busy(self._store, holder)
 
     def _beat(self) -> None:
         while not self._released.wait(_HEARTBEAT_S):
             with contextlib.suppress(OSError):
-                if self._read() == self._text:
+                if self.is_held():
                     self._store.touch(LOCK)
+
+
+def _read(store: Store) -> bytes | None:
+    try:
+        return store.read(LOCK)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+@dataclass(frozen=True)
+class _Confirm:
+    store: Store
+    text: bytes
+
+    def __call__(self) -> None:
+        if _read(self.store) != self.text:
+            raise Unfinished(f"{self.store}/{LOCK}: another build took this folder over, so this one stops.")
+
+
+def _recorded_holder(store: Store) -> Holder | None:
+    try:
+        return msgspec.json.decode(_read(store) or b"", type=Holder)
+    except msgspec.DecodeError:
+        return None
+
+
+def _is_here(holder: Holder) -> bool:
+    return (holder.host, holder.pid_space) == (socket.gethostname(), _pid_space())
+
+
+def _busy(store: Store, holder: Holder) -> Refused:
+    return Refused(
+        f"{store.at('..')}: another build is running here (process {holder.pid} on {holder.host}). "
+        "Wait for it, stop it, or use another --out-dir. A dead node's lock lapses after a minute."
+    )
 
 
 def _started_s(process: psutil.Process) -> float:

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -80,6 +81,11 @@ class Dataset:
     def info(self) -> dict[str, Any]:
         """What the pipeline recorded for readers, such as the names of channels and classes."""
         return self.stored.info
+
+    @cached_property
+    def version(self) -> int:
+        """The number of the version that was opened. Later builds do not change what this object reads."""
+        return self.stored.manifest.version
 
     def column(self, name: str) -> Any:
         """One field of every row, whether or not it was picked."""

@@ -5,19 +5,20 @@ import fnmatch
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
+import stat
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from pathlib import Path
 
 import xxhash
 
-from tensormill.dataset.export_records import REPORT, read_records
-from tensormill.errors import Refused
+from tensormill.dataset.export_records import REPORT, is_report, read_records
+from tensormill.errors import Refused, refuse_url
 from tensormill.store import disk
 from tensormill.store.contract import Store
 
-NO_FILES, MISSING = 0, 1
-"""Stamps with a meaning. Any other is a hash."""
+NO_FILES, MISSING, CHANGING = 0, 1, 2
+"""Stamps with a meaning; any other is a hash. CHANGING marks files that changed while they were read."""
 
 
 _own_output: ContextVar[frozenset[str]] = ContextVar("own_output", default=frozenset())
@@ -27,8 +28,8 @@ _own_output: ContextVar[frozenset[str]] = ContextVar("own_output", default=froze
 def leaving_out(store: Store) -> Iterator[None]:
     """An output folder may lie among the inputs. In this block, no pattern matches a dataset or its exports."""
     out_dir = os.path.realpath(str(store.at("..")))
-    names = ["dataset", REPORT, *(path for record in read_records(store).values() for path in record.files)]
-    token = _own_output.set(frozenset(f"{out_dir}/{name}" for name in names))
+    names = ["dataset", *(path for record in read_records(store).values() for path in record.files)]
+    token = _own_output.set(frozenset(f"{out_dir}/{name}" for name in names + [REPORT] * is_report(store.at(".."))))
     try:
         yield
     finally:
@@ -41,10 +42,17 @@ def find_files(pattern: str, flag: str, *, suffixes: tuple[str, ...] = ()) -> li
     In a folder only names with one of the lower-case `suffixes` count, if any are given. Hidden files count
     only where the pattern spells out their dot.
     """
+    return list(walk_files(pattern, flag, suffixes=suffixes))
+
+
+def walk_files(pattern: str, flag: str, *, suffixes: tuple[str, ...] = ()) -> Iterator[tuple[str, Path]]:
+    """As `find_files`, but it holds only the names of the folders that it is in."""
+    refuse_url(pattern, flag)
     pattern = os.path.expanduser(pattern)
-    if os.path.isfile(pattern):
-        return [(Path(pattern).name, Path(pattern).absolute())]
-    if os.path.isdir(pattern):
+    if _kind_of(pattern) == stat.S_IFREG:
+        yield Path(pattern).name, Path(pattern).absolute()
+        return
+    if _kind_of(pattern) == stat.S_IFDIR:
         base, rest = Path(pattern).absolute(), "**/*"
     else:
         words = Path(pattern).parts
@@ -52,41 +60,57 @@ def find_files(pattern: str, flag: str, *, suffixes: tuple[str, ...] = ()) -> li
         if fixed is None:
             raise Refused(f"{flag} {pattern}: no such file or folder.")
         base, rest, suffixes = Path(*words[:fixed]).absolute(), os.path.join(*words[fixed:]), ()
+    words, found = Path(rest).parts + ("*",) * rest.endswith("**"), False
     try:
-        keys = sorted(set(_matches(str(base), Path(rest).parts, "", ())))
+        for key in _matches(str(base), {words}, "", ()) if _kind_of(str(base)) == stat.S_IFDIR else ():
+            if not suffixes or key.lower().endswith(suffixes):
+                found = True
+                yield key, base / key
     except PermissionError as error:
         raise Refused(f"{flag} {pattern}: {error.filename} cannot be read. Allow that, or leave it out.") from None
-    found = [(key, base / key) for key in keys if not suffixes or key.lower().endswith(suffixes)]
     if not found:
         wanted = f" ({', '.join(suffixes)})" if suffixes else ""
         raise Refused(f"{flag} {pattern}: no files{wanted} match below {base}. Check the path, and quote a glob.")
-    return found
 
 
-def _matches(folder: str, words: tuple[str, ...], below: str, above: tuple[str, ...]) -> Iterator[str]:
-    """As `glob` does, but a folder that cannot be read is an error, and a link to one further up is not followed."""
-    if (real := os.path.realpath(folder)) in above or not os.path.isdir(folder):
+def _matches(folder: str, patterns: set[tuple[str, ...]], below: str, above: tuple[str, ...]) -> Iterator[str]:
+    """The paths below a folder that match any of these lists of words, in sorted order.
+
+    Unlike in `glob`, a folder that cannot be read is an error, and a link to one further up is not followed.
+    """
+    if (real := os.path.realpath(folder)) in above:
         return
-    word, rest = words[0], words[1:]
-    if not glob.has_magic(word):
-        path = f"{folder}/{word}"
-        if rest:
-            yield from _matches(path, rest, f"{below}{word}/", ())
-        elif os.path.lexists(path) and not os.path.isdir(path):
-            yield below + word
-        return
-    if word == "**":
-        yield from _matches(folder, rest or ("*",), below, above)
-        rest = words
-    matches = re.compile(("" if word.startswith(".") else r"(?!\.)") + fnmatch.translate(word)).match
-    with os.scandir(folder) as entries:
-        found = [(e.name, os.path.isdir(e) if e.is_symlink() else e.is_dir()) for e in entries if matches(e.name)]
+    while skipped := {words[1:] for words in patterns if words[0] == "**"} - patterns:
+        patterns = patterns | skipped
+    kinds: dict[str, bool] = {}  # whether each name is a folder's
+    if any(glob.has_magic(words[0]) for words in patterns):
+        with os.scandir(folder) as entries:
+            kinds = {e.name: _kind_of(e.path) == stat.S_IFDIR if e.is_symlink() else e.is_dir() for e in entries}
+    for name in (words[0] for words in patterns if not glob.has_magic(words[0])):
+        if (kind := _kind_of(f"{folder}/{name}")) or os.path.islink(f"{folder}/{name}"):
+            kinds[name] = kind == stat.S_IFDIR
+    tests = [(_matcher(words[0]), words if words[0] == "**" else words[1:]) for words in patterns]
     ours = _own_output.get()
-    for name, is_folder in (entry for entry in found if f"{real}/{entry[0]}" not in ours):
-        if is_folder and rest:
-            yield from _matches(f"{folder}/{name}", rest, f"{below}{name}/", (*above, real))
-        elif not is_folder and not rest:
+    for name in sorted(kinds, key=lambda name: name + "/" * kinds[name]):
+        rests = {rest for matches, rest in tests if matches(name) and f"{real}/{name}" not in ours}
+        if kinds[name] and (rests := rests - {()}):
+            yield from _matches(f"{folder}/{name}", rests, f"{below}{name}/", () if name == ".." else (*above, real))
+        elif not kinds[name] and () in rests:
             yield below + name
+
+
+def _matcher(word: str) -> Callable[[str], object]:
+    return re.compile(("" if word.startswith(".") else r"(?!\.)") + fnmatch.translate(word)).match
+
+
+def _kind_of(path: str) -> int | None:
+    """A path's file type, or None if nothing is there. Unlike `os.path.isdir`, this lets an outage through."""
+    try:
+        return stat.S_IFMT(os.stat(path).st_mode)
+    except (OSError, ValueError) as error:
+        if disk.is_outage(error):
+            raise
+        return None
 
 
 def stamp_of(paths: Iterable[os.PathLike[str] | str | bytes]) -> int:
@@ -101,6 +125,17 @@ def stamp_of(paths: Iterable[os.PathLike[str] | str | bytes]) -> int:
             return MISSING
         seen.append(b"%b\0%d\0%d" % (path, status.st_size, status.st_mtime_ns))
     return xxhash.xxh3_64_intdigest(b"\0".join(seen)) if seen else NO_FILES
+
+
+def stamp_of_opened(paths: Iterable[str]) -> int:
+    """A stamp that also tells which of the files are missing, since one may appear later."""
+    return xxhash.xxh3_64_intdigest(repr([stamp_of([os.path.abspath(path)]) for path in paths]).encode())
+
+
+def content_of_all(path: Path) -> str:
+    """A hash of a file's bytes, or of the names and bytes of all the files below a folder."""
+    found = list(walk_files(str(path), "--depends")) if path.is_dir() else [("", path)]
+    return xxhash.xxh3_64_hexdigest(ascii([(key, content_of([file])) for key, file in found]).encode())
 
 
 def content_of(paths: Iterable[Path]) -> int:

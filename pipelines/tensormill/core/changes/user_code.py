@@ -1,6 +1,7 @@
 """Load a user's Python file, and carry the user's code to the workers with the source of every module it imports."""
 
 import contextlib
+import copy
 import functools
 import importlib
 import io
@@ -185,6 +186,7 @@ class Parcel:
 
     def __init__(self, value: Any) -> None:
         self.id, self._maker = secrets.token_hex(8), (_process, os.getpid())
+        self._original = [value]
         self._pickled, modules, self._has_user_code = _pickled(value)
         bundles = [_loaded[name] for name in sorted(modules) if name in _loaded]
         self._sources = sources_of(modules - _loaded.keys())
@@ -192,6 +194,9 @@ class Parcel:
             self._sources |= bundle.sources
         self._covered = {source.path for source in self._sources.values()}
         self._covered.update(path for bundle in bundles for path in bundle.data)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_original": []}
 
     def open(self) -> Any:
         with importer.lock:
@@ -203,6 +208,8 @@ class Parcel:
                         importer.start_run(self._sources)
                     importer.provide(self._sources)
                 opened_files.start_run(self._covered)
+            if self._original:  # Unpickling a class that went by value would overwrite the program's own.
+                return copy.deepcopy(self._original[0])
             unpickler = pickle.Unpickler(io.BytesIO(self._pickled))
             value, code = unpickler.load(), unpickler.load()
             if on_worker and code:

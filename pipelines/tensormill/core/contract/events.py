@@ -1,10 +1,11 @@
 """What a build says about itself. The terminal, the dashboard and notifications each listen."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
 from tensormill.dataset.ledger import Outcome
+from tensormill.dataset.reasons import Reason
 from tensormill.dataset.status import Summary
 
 
@@ -55,6 +56,7 @@ class ItemFailed:
 @dataclass(frozen=True)
 class Finished:
     summary: Summary
+    reasons: Sequence[Reason] = ()  # the commonest, of skipped and of failed items
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import ClassVar, Literal
 
-from tensormill.core.contract.settings import setting
+from tensormill.core.contract.settings import Keys, setting
 
 
 @dataclass(frozen=True)
@@ -70,9 +70,31 @@ class Options(RunOptions):
         kind="run",
         help="after settings or code changed, keep what is built and mark the dataset as mixed",
     )
-    allow_drop: bool = setting(False, kind="run", help="allow more than a tenth of the built items to go")
+    allow_drop: bool = setting(
+        False, kind="run", help="allow more than a tenth of the built items to go, or all of them to lose their rows"
+    )
+    force: Keys = setting(False, kind="run", metavar="KEY", help="compute these items again, or all, whatever is known")
+    debug: Keys = setting(
+        False,
+        kind="run",
+        metavar="KEY",
+        help="run this item, or the first, in this process, print its rows and write nothing",
+    )
+    depends: tuple[Path, ...] = setting(
+        (), kind="run", help="files or folders that the rows depend on, and that Python does not see being opened"
+    )
+    keep_versions: int | None = setting(
+        None, kind="run", minimum=0, help="how many versions before the current one are kept (default: as before, or 2)"
+    )
     checksum: bool = setting(False, kind="run", help="hash every input, even if its size and mtime are unchanged")
     notify: tuple[str, ...] = setting((), kind="run", metavar="URL", help="apprise URLs for progress and the end")
     notify_interval: float = setting(
         1800.0, kind="run", minimum=0, metavar="SECONDS", help="between progress notifications; 0 means none"
     )
+
+    batch_limit: ClassVar[int | None] = None
+    """In place of the pipeline's `batch_size`. It has no flag; `check_pipeline` sets it in a subclass."""
+
+
+ADDED_LATER = frozenset({"force", "debug", "depends", "keep_versions", "cores_per_worker"})
+"""Options that came after the first release. A pipeline's own setting of such a name wins over them."""

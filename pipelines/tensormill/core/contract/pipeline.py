@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias, cast
 
 from tensormill.core.contract.settings import make_settings
 from tensormill.errors import ItemError, Refused, Skip
@@ -100,6 +100,12 @@ class Batch:
     def __iter__(self) -> Iterator[Item]:
         return iter(self.items)
 
+    def columns(self) -> Mapping[str, Any]:
+        """The values of items that come from a source of rows, a field at a time, with no Python work for each row."""
+        if not hasattr(self.items, "columns"):
+            raise TypeError("columns() needs a source of rows, samples or a dataset; these items have only `value`")
+        return cast(Mapping[str, Any], self.items.columns())
+
     def begin(self, place: int | None = None) -> float | None:
         """Say that work on one item (or again on all) starts: a crash is its own, and its time limit restarts.
 
@@ -131,7 +137,7 @@ class NoSettings:
 
 
 class Pipeline:
-    """Write `items`, and `process` or `process_batch`. The rest is optional.
+    """Write `items` or name a `source`, and write `process` or `process_batch`. The rest is optional.
 
     The instance is pickled for the workers after `check` and `items` have run on the driver.
     """
@@ -172,7 +178,7 @@ class Pipeline:
 
     def items(self) -> Iterable[Item]:
         """Every item, in the dataset's order. Cheap: the real work belongs in `process`."""
-        raise Refused(f"{type(self).__name__} must define items(), which lists the work.")
+        raise Refused(f"{type(self).__name__} must define items(), which lists the work, or source().")
 
     def listed_from(self) -> Sequence[Path]:
         """Files that, with the settings, settle the list of items, none of which may have `files` of its own.

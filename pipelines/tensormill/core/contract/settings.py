@@ -9,13 +9,16 @@ import typing
 from collections.abc import Mapping
 from dataclasses import MISSING, dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeAlias, TypeVar
 
-from tensormill.errors import Refused, nearest
+from tensormill.errors import Refused, nearest, refuse_url
 from tensormill.text import printable
 
 Kind = Literal["data", "code", "selection", "export", "run"]
 S = TypeVar("S")
+
+Keys: TypeAlias = bool | tuple[str, ...]
+"""The type of a flag that stands alone or names items: True for all of them, or their keys."""
 
 _BOOLEANS = {"true": True, "false": False, "yes": True, "no": False, "1": True, "0": False}
 
@@ -69,7 +72,10 @@ def describe(settings_class: Any) -> dict[str, Setting]:
     described = {}
     for field in dataclasses.fields(settings_class):
         hint = hints[field.name]
-        if typing.get_origin(hint) in (types.UnionType, typing.Union):
+        if (hint != Keys or field.metadata.get("metavar") != "KEY") and typing.get_origin(hint) in (
+            types.UnionType,
+            typing.Union,
+        ):
             hint = typing.get_args(hint)[0]  # the first alternative is the one that text is read as
         many = typing.get_origin(hint) in (tuple, list)
         default = field.default if field.default_factory is MISSING else field.default_factory()
@@ -91,6 +97,8 @@ def make_settings(settings_class: type[S], values: Mapping[str, Any]) -> S:
 
 
 def convert(expected: Setting, value: Any) -> Any:
+    if expected.type == Keys:
+        return value if isinstance(value, bool) else (value,) if isinstance(value, str) else tuple(map(str, value))
     if expected.many:
         values = value if isinstance(value, list | tuple) else [value]
         return tuple(_convert_one(expected, one) for one in values)
@@ -129,6 +137,8 @@ def _convert_one(expected: Setting, value: Any) -> Any:
     if kind in (str, Path):
         if not isinstance(value, str | os.PathLike) or (kind is Path and not os.fspath(value)):
             raise Refused(f"{expected.flag} must be {'text' if kind is str else 'a path'}, not {value!r}.")
+        if kind is Path:
+            refuse_url(value, expected.flag)
         return os.fspath(value) if kind is str else Path(value).expanduser().absolute()
     return value
 

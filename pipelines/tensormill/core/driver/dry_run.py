@@ -2,27 +2,27 @@
 
 import math
 import shutil
-import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from tensormill.core.build import checked_target
 from tensormill.core.contract.options import Options
 from tensormill.core.contract.pipeline import Pipeline
 from tensormill.core.driver.exports import Exports, choose_exports
-from tensormill.core.driver.loop import Loop
-from tensormill.core.driver.session import Session
 from tensormill.core.driver.totals import Totals
-from tensormill.core.planning.history import State
-from tensormill.core.planning.plan import COPY, Plan, make_plan
+from tensormill.core.driver.trial import run_trial, trial_session
+from tensormill.core.planning.guards import refuse_to_start
+from tensormill.core.planning.matching import COPY, WINDOW_ITEMS
+from tensormill.core.planning.plan import Plan
 from tensormill.core.planning.target import Target
 from tensormill.core.worker.messages import PART_BYTES
 from tensormill.dataset.manifest import Counts, dataset_store
+from tensormill.dataset.part_reader import PartReader
 from tensormill.export.contract import ItemExport
 from tensormill.export.ownership import refuse_foreign_files
-from tensormill.store.folder import Folder
+from tensormill.export.sizes import estimate_export
+from tensormill.store.contract import Store
 from tensormill.text import in_bytes
 
 _TRIAL_ITEMS, _TRIAL_BATCH_ITEMS = 5, 256
@@ -31,7 +31,7 @@ _PART_S, _SMALL_PARTS_A_WORKER = 20.0, 8
 
 @dataclass(frozen=True)
 class Estimate:
-    """`items.built` is how many would be computed. An export is reckoned to be as large as its rows."""
+    """`items.built` is how many would be computed."""
 
     pipeline: str
     items: Counts
@@ -50,56 +50,52 @@ class Estimate:
 def dry_run(pipeline: Pipeline, out_dir: Path, options: Options) -> Estimate:
     """Nothing is written below `out_dir`. The trial runs on one local worker, into a temporary folder."""
     store = dataset_store(out_dir)
-    last = checked_target(pipeline, store, options)
-    exports = choose_exports(last.pipeline, store, options.export)
-    for target in last.chain():
-        plan = target.plan(target.read_state())
-        if plan.has_work:
-            break
-    if not options.overwrite:
-        refuse_foreign_files(store, exports, plan.listing.keys)
-    free = shutil.disk_usage(next(path for path in Path(str(store)).parents if path.exists())).free
-    items = replace(plan.settled, built=plan.to_compute)
-    estimate = Estimate(last.name, items, plan.reasons, plan.dropped, tuple(exports), free)
-    return _scaled(estimate, _trial(target, plan), exports, options) if plan.to_compute else estimate
+    refuse_to_start(store, options)
+    with trial_session(pipeline, store, options) as (last, session):
+        exports = choose_exports(last.pipeline, store, options.export)
+        for target in last.chain():
+            plan = target.decide(session).plan
+            if plan.ranges:
+                break
+        if not options.overwrite:
+            refuse_foreign_files(store, exports, plan.listing.keys)
+        free = shutil.disk_usage(next(path for path in Path(str(store)).parents if path.exists())).free
+        items = replace(plan.settled, built=plan.to_compute)
+        estimate = Estimate(last.name, items, plan.reasons, plan.dropped.count, tuple(exports), free)
+        if not plan.to_compute:
+            return estimate
+        return _scaled(estimate, *run_trial(target, session, _trial_positions(target, plan)), exports, options)
 
 
-def _trial(target: Target, plan: Plan) -> Totals:
-    positions = np.setdiff1d(np.flatnonzero(plan.actions > COPY), list(plan.listing.decided))
-    count = min(len(positions), max(_TRIAL_ITEMS, min(target.pipeline.batch_size, _TRIAL_BATCH_ITEMS)))
-    # Spread over the list, except where batches must be neighbours in an earlier dataset.
-    places = np.arange(min(count, 1)) if target.earlier else np.linspace(0, len(positions) - 1, count).astype(int)
-    options = replace(
-        target.options, cluster="local", workers=1, dashboard_address="127.0.0.1:0", performance_report=None
-    )
-    with tempfile.TemporaryDirectory(prefix="tensormill-trial-") as name:
-        store = Folder(Path(name))
-        trial = make_plan(
-            store,
-            State(None, None),
-            plan.listing.take(positions[places]),
-            target.recipe,
-            plan.schema,
-            options,
-        )
-        totals = Totals({}, trial.settled, trial.schema)
-        run = replace(target.new_run(trial, store), max_failures_in_a_row=0)
-        with Session(store.root / "scratch", options) as session:
-            Loop(session, target.name, run, trial, totals, outage_retries=0).run(lambda: None)
-    return totals
+def _trial_positions(target: Target, plan: Plan) -> list[int]:
+    """Items to compute, spread over the list, except where batches must be neighbours in an earlier dataset."""
+    count = 1 if target.earlier else max(_TRIAL_ITEMS, min(target.pipeline.batch_size, _TRIAL_BATCH_ITEMS))
+    wanted, found, seen = np.unique(np.linspace(0, plan.to_compute - 1, count).astype(int)), [], 0
+    for start in range(0, len(plan.listing), WINDOW_ITEMS):
+        stop = min(len(plan.listing), start + WINDOW_ITEMS)
+        positions = start + np.flatnonzero(plan.window(start, stop)["action"] > COPY)
+        found += positions[wanted[(wanted >= seen) & (wanted < seen + len(positions))] - seen].tolist()
+        seen += len(positions)
+    return found
 
 
-def _scaled(estimate: Estimate, trial: Totals, exports: Exports, options: Options) -> Estimate:
+def _scaled(estimate: Estimate, store: Store, trial: Totals, exports: Exports, options: Options) -> Estimate:
     scale = estimate.items.built / max(1, trial.counts.total)
     workers = min(estimate.items.built, options.workers or _cores())
     work_s = scale * sum(spent for step, spent in trial.seconds.items() if step not in ("set up", "write"))
     rows_bytes = scale * trial.nbytes
     parts = math.ceil(max(rows_bytes / PART_BYTES, work_s / _PART_S)) + _SMALL_PARTS_A_WORKER * workers
-    files_a_part = max((len(part.files) for part in trial.parts.values()), default=1)
+    files_a_part = max((len(header.part.files) for header in trial.headers), default=1)
     per_item = sum(isinstance(export, ItemExport) for export in exports.values())
     files = min(parts, estimate.items.built) * files_a_part + round(per_item * scale * trial.counts.built)
-    size = round(rows_bytes * (1 + len(exports)))
-    warnings = []
+    rows = [
+        PartReader(store, one.schema, one.part).read(0, one.part.rows)
+        for one in trial.headers
+        if one.schema and one.part.rows
+    ]
+    exported = [estimate_export(name, rows, scale) for name in exports]
+    size = round(rows_bytes + sum(nbytes for nbytes, _ in exported))
+    warnings = [warning for _, some in exported for warning in some]
     if size > estimate.free_bytes:
         warnings.append(
             f"The disk is too small: this needs about {in_bytes(size)}, and {in_bytes(estimate.free_bytes)} is free."

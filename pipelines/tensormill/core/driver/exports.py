@@ -1,23 +1,28 @@
 """Which exports a command writes, and running them."""
 
+import contextlib
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
-from tensormill.core.changes.recipe import hash_of
+from tensormill.core.changes.recipe import hash_of, released_form
 from tensormill.core.contract.events import Notice
 from tensormill.core.contract.pipeline import Pipeline, name_of
-from tensormill.core.contract.settings import as_json
+from tensormill.core.contract.settings import as_json, convert, describe
 from tensormill.core.driver.session import Session
 from tensormill.dataset.export_records import Record, dataset_stamp, forget_record, read_records, write_record
 from tensormill.dataset.stored import StoredDataset
 from tensormill.errors import Refused, nearest
 from tensormill.export.contract import Export, ItemExport
-from tensormill.export.per_item import export_items
+from tensormill.export.per_item import Prepared, export_items
 from tensormill.export.standard import STANDARD_EXPORTS
 from tensormill.export.whole import export_whole
-from tensormill.store.contract import Store
+from tensormill.store.contract import Damaged, Store, read_json, write_json
 
 Exports = Mapping[str, Export | ItemExport]
+
+_REMEMBERED = "export-settings.json"
 
 
 def offered_by(pipeline: Pipeline) -> Exports:
@@ -33,20 +38,57 @@ def named_exports(pipeline: Pipeline, names: Sequence[str]) -> Exports:
     return {name: offered[name] for name in wanted}
 
 
-def choose_exports(pipeline: Pipeline, store: Store, asked: Sequence[str] | None) -> Exports:
-    """Those asked for, or the usual ones, and also those written before, which would otherwise go stale."""
-    offered = offered_by(pipeline)
+def exports_in_use(pipeline: Pipeline, store: Store) -> Exports:
+    """Those that were written before, and would go stale if they were not redone."""
+    offered, records = offered_by(pipeline), read_records(store)
+    return {name: offered[name] for name in records if name in offered and _in_use(store, records[name])}
+
+
+def choose_exports(pipeline: Pipeline, store: Store, asked: Sequence[str] | None) -> dict[str, Export | ItemExport]:
+    """Those asked for, or the usual ones, and also those in use."""
     chosen = dict(named_exports(pipeline, pipeline.usual_exports() if asked is None else asked))
     if chosen or asked is None:
-        records = read_records(store)
-        chosen |= {name: offered[name] for name in records if name in offered and _in_use(store, records[name])}
-    return chosen | {name: export for name, export in offered.items() if isinstance(export, Export) and export.always}
+        chosen |= exports_in_use(pipeline, store)
+    return chosen | {name: one for name, one in offered_by(pipeline).items() if isinstance(one, Export) and one.always}
+
+
+def remembered_settings(store: Store) -> dict[str, Any]:
+    """The export settings that `tensormill export` was given."""
+    with contextlib.suppress(Damaged):
+        return read_json(store, _REMEMBERED, dict[str, Any]) or {}
+    return {}
+
+
+def remember_settings(store: Store, settings: Mapping[str, Any]) -> None:
+    if settings:
+        write_json(store, _REMEMBERED, remembered_settings(store) | as_json(settings))
+
+
+def with_remembered_settings(pipeline: Pipeline, store: Store) -> Pipeline:
+    """A build keeps what `tensormill export` was given, for each export setting that it leaves at its default."""
+    described = describe(pipeline.Settings)
+    kept = {
+        name: convert(described[name], value)
+        for name, value in remembered_settings(store).items()
+        if name in described and value is not None and getattr(pipeline.settings, name) == described[name].default
+    }
+    if kept:
+        pipeline = copy.copy(pipeline)
+        pipeline.settings = replace(pipeline.settings, **kept)
+    return pipeline
 
 
 def run_exports(
-    stored: StoredDataset, pipeline: Pipeline, exports: Exports, session: Session, *, overwrite: bool
+    stored: StoredDataset,
+    pipeline: Pipeline,
+    exports: Exports,
+    session: Session,
+    prepared: Mapping[tuple[str, str], Prepared],
+    *,
+    overwrite: bool,
 ) -> None:
-    write_exports(stored, exports, session, overwrite=overwrite)
+    """Write a build's exports, and say which others it has made stale."""
+    write_exports(stored, exports, session, prepared, overwrite=overwrite)
     offered = offered_by(pipeline)
     for name, record in read_records(stored.store).items():
         if name in exports or record.released:
@@ -59,13 +101,28 @@ def run_exports(
             session.emit(Notice(f"The {name} export is now out of date; --export {name} redoes it.", warning=True))
 
 
-def write_exports(stored: StoredDataset, exports: Exports, session: Session, *, overwrite: bool) -> None:
+def write_exports(
+    stored: StoredDataset,
+    exports: Exports,
+    session: Session,
+    prepared: Mapping[tuple[str, str], Prepared] | None = None,
+    *,
+    overwrite: bool,
+) -> None:
     for name, export in exports.items():
-        settings = hash_of(as_json(export.made_with))
+        old, made_with = read_records(stored.store).get(name, Record()), as_json(export.made_with)
+        # An export of format 1 is compared once by the old code hash, and keeps that stamp while its settings last.
+        same = (
+            old.made_with == hash_of(made_with) if old.made_with else old.settings == hash_of(released_form(made_with))
+        )
+        blank = Record(
+            settings=old.settings if same and old.settings else hash_of(made_with), made_with=hash_of(made_with)
+        )
         if isinstance(export, ItemExport):
-            export_items(stored, name, export, settings, session, overwrite=overwrite)
+            own = {key: file for (owner, key), file in (prepared or {}).items() if owner == name}
+            export_items(stored, name, export, blank, session, own, overwrite=overwrite)
         else:
-            export_whole(stored, name, export, settings, session, overwrite=overwrite)
+            export_whole(stored, name, export, blank, session, overwrite=overwrite)
 
 
 def _in_use(store: Store, record: Record) -> bool:

@@ -55,11 +55,12 @@ class Session:
         self._cluster: Cluster | None = None
         self._inputs: Sequence[Path] = ()
         self._stack = contextlib.ExitStack()
+        self.owns_scratch: Callable[[], bool] = lambda: True  # False once another build has taken the folder over.
 
     def __enter__(self) -> Self:
         disk.remove(self.scratch)
         self.crumbs.mkdir(parents=True)
-        self._stack.callback(disk.remove, self.scratch)
+        self._stack.callback(lambda: disk.remove(self.scratch) if self.owns_scratch() else None)
         if cores := self.options.cores_per_worker:  # for tasks that run in this process
             self._stack.enter_context(environment({CORES: str(cores)}))
         return self

@@ -3,18 +3,20 @@
 import bisect
 import math
 
+import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from tensormill.core.planning.plan import COPY, LEAVE, Plan
+from tensormill.core.planning.matching import COPY
+from tensormill.core.planning.plan import Plan
 from tensormill.core.worker.messages import PART_BYTES, Receipt, Task
 from tensormill.dataset.ledger import Outcome
-from tensormill.dataset.rows import offsets_of
-from tensormill.dataset.schema import Field
 
 _FIRST_S, _SHORTEST_S, _LONGEST_S = 0.4, 0.25, 20.0
-_FIRST_ITEMS, _MOST_ITEMS = 4_096, 50_000
-_MOST_TASKS_A_SECOND = 50  # or a large cluster would ask for more than the driver can give
+_FIRST_ITEMS, _MOST_ITEMS = 4_096, 65_536
+_MOST_TASKS_A_SECOND = 50  # Without this, a large cluster would ask for more than the driver can give.
 
 
 class TaskQueue:
@@ -24,26 +26,27 @@ class TaskQueue:
     Each has a time budget and gives back what it does not reach, so a wrong guess about its size costs little.
     """
 
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
-        edges = np.flatnonzero(np.diff(plan.actions != LEAVE, prepend=False, append=False)).tolist()
-        self._ranges = list(zip(edges[::2], edges[1::2], strict=True))
-        self._work_before = offsets_of(plan.actions > COPY)  # [items + 1]: how many need computing
+    def __init__(self, plan: Plan, batch_step: int = 1) -> None:
+        self._plan, self._batch_step = plan, batch_step
+        self._ranges = list(plan.ranges)
         self._work_left = plan.to_compute
-        self._spent_s = 0.0
+        self._spent_s = self._item_bytes = 0.0
         self.item_s: float | None = None
-        self._item_bytes = 0.0
-        self.decided: dict[int, Outcome] = dict(plan.listing.decided)
+        self.decided: dict[int, Outcome] = {}  # by position: items that ended their worker too often
         self.suspects: set[int] = set()
+        self.breaks: set[int] = set()  # positions that a task may start at, but not run across
+        self.export_early = True
 
     def __bool__(self) -> bool:
         return bool(self._ranges)
 
-    def give_back(self, start: int, stop: int) -> None:
+    def give_back(self, task: Task, start: int, stop: int) -> None:
+        """Queue some of a task's positions again."""
         if start < stop:
-            self._work_left += self._work_in(start, stop)
+            self._work_left += int((task.actions[start - task.start : stop - task.start] > COPY).sum())
             place = bisect.bisect(self._ranges, (start, stop))
-            if place < len(self._ranges) and self._ranges[place][0] == stop and stop not in self.suspects:
+            follows = place < len(self._ranges) and self._ranges[place][0] == stop
+            if follows and stop not in self.suspects and stop not in self.breaks:
                 stop = self._ranges.pop(place)[1]
             self._ranges.insert(place, (start, stop))
 
@@ -56,20 +59,22 @@ class TaskQueue:
             self._item_bytes = weight * item_bytes + (1 - weight) * self._item_bytes
             self._spent_s += receipt.work_s
 
-    def take(self, schema: dict[str, Field] | None, slots: int) -> Task:
-        wanted, budget_s = self._size(schema is None, slots)
+    def take(self, signature: str, slots: int) -> Task:
+        wanted, budget_s = self._size(slots)
+        wanted += -wanted % self._batch_step
         start, end = self._ranges.pop(0)
-        reach = int(np.searchsorted(self._work_before, self._work_before[start] + wanted, "right")) - 1
-        stop = min(end, reach, start + _MOST_ITEMS)
-        if stop < end:
-            self._ranges.insert(0, (stop, end))
-        self._work_left -= self._work_in(start, stop)
-        return self._task(start, stop, schema, budget_s)
+        records = self._plan.window(start, min(end, start + min(wanted + 1, _MOST_ITEMS)))
+        if (records["action"] == COPY).any():  # Copying is cheap, so only the items to compute count.
+            records = self._plan.window(start, min(end, start + _MOST_ITEMS))
+        work = np.cumsum(records["action"] > COPY)
+        records = records[: np.searchsorted(work, wanted, "right")]
+        if start + len(records) < end:
+            self._ranges.insert(0, (start + len(records), end))
+        self._work_left -= int(work[len(records) - 1])
+        return self._task(start, records, signature, budget_s)
 
-    def _size(self, finding_schema: bool, slots: int) -> tuple[int, float]:
+    def _size(self, slots: int) -> tuple[int, float]:
         """How many items to compute, and the time budget."""
-        if finding_schema:
-            return _FIRST_ITEMS, _LONGEST_S
         share = math.ceil(self._work_left / (2 * slots))
         if self.item_s is None:
             return max(1, min(share, _FIRST_ITEMS)), _FIRST_S
@@ -80,26 +85,34 @@ class TaskQueue:
         wanted = min(task_s / item_s, 0.9 * PART_BYTES / max(self._item_bytes, 1.0))
         return max(1, round(wanted)), 1.5 * task_s
 
-    def _work_in(self, start: int, stop: int) -> int:
-        return int(self._work_before[stop] - self._work_before[start])
-
-    def _task(self, start: int, stop: int, schema: dict[str, Field] | None, budget_s: float) -> Task:
-        listing, history, span = self._plan.listing, self._plan.history, slice(start, stop)
-        entries = self._plan.entries[span]
+    def _task(self, start: int, records: NDArray[np.void], signature: str, budget_s: float) -> Task:
+        listing, history, stop = self._plan.listing, self._plan.history, start + len(records)
+        items, entries = _numbered(listing.read(start, stop), records["repeat"]), records["entry"]
         parts = np.searchsorted(history.starts, entries, "right") - 1
+        unreadable = pc.indices_nonzero(items["decided"].is_valid()).to_pylist()
+        decided = {start + p: msgspec.json.decode(items["decided"][p].as_py(), type=Outcome) for p in unreadable}
         return Task(
             start=start,
-            keys=pa.concat_arrays(listing.keys[span].chunks),
-            packed=pa.concat_arrays(listing.packed[span].chunks),
-            versions=listing.versions[span],
-            stamps=listing.stamps[span],
-            actions=self._plan.actions[span],
-            old_parts=parts,
-            old_entries=entries - history.starts[parts],
+            items=items.drop_columns("decided"),
+            blocks=[(page.block, page.first, page.count) for page in listing.cut(start, stop) if page.block],
+            actions=records["action"].copy(),
+            old_parts=parts.astype(np.int32),
+            old_entries=(entries - history.starts[parts]).astype(np.int32),
             headers={index: history.parts[index] for index in np.unique(parts[entries >= 0]).tolist()},
-            decided={p: self.decided[p] for p in range(start, stop) if p in self.decided} if self.decided else {},
-            suspects=frozenset(self.suspects.intersection(range(start, stop)) if self.suspects else ()),
-            schema=schema,
+            decided=decided | {p: one for p, one in self.decided.items() if start <= p < stop},
+            suspects=frozenset(p for p in self.suspects if start <= p < stop),
+            signature=signature,
             budget_s=budget_s,
             item_s=self.item_s,
+            export_early=self.export_early,
         )
+
+
+def _numbered(items: pa.Table, repeats: NDArray[np.uint32]) -> pa.Table:
+    """Give the items that repeat a key their own: KEY#2, KEY#3 and so on."""
+    if not repeats.any():
+        return items
+    numbers = pa.array(repeats + 1, mask=repeats == 0).cast(pa.string())
+    keys = pc.binary_join_element_wise(items["key"], numbers, "#", null_handling="skip")
+    hashes = items["key_hash"].to_numpy() + repeats
+    return items.set_column(0, "key", keys).set_column(1, "key_hash", pa.array(hashes))

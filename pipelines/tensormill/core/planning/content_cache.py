@@ -1,45 +1,66 @@
-"""Decide by content whether inputs with a new size, mtime or path have changed, and remember the answer."""
+"""Decide by content whether inputs with a new size, mtime or path have changed, and remember the answer.
 
+Ledgers never change, so this cache is what keeps a touched or moved input from being hashed at every build.
+"""
+
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tensormill.core.changes.input_files import content_of
-from tensormill.core.planning.listing import Listing
+from tensormill.core.changes.input_files import MISSING, content_of
 from tensormill.dataset.digest import Hashes
 from tensormill.dataset.parts import parquet_bytes, read_parquet
 from tensormill.store.contract import Store
 
 _CACHE = "stamps.parquet"
-_THREADS = 8
+_THREADS, _ITEMS_AT_ONCE = 8, 8_192
 
 
-def current_contents(store: Store, listing: Listing, positions: NDArray[np.int64], *, trust_cache: bool) -> Hashes:
-    """The content hash of the items at these positions."""
-    contents, unknown = np.zeros(len(positions), np.uint64), np.ones(len(positions), bool)
-    if trust_cache and len(positions) and (cache := _read_cache(store)) is not None:
-        found = pc.index_in(pa.array(listing.stamps[positions]), cache["stamp"]).fill_null(-1).to_numpy()
-        unknown = found < 0
-        contents[~unknown] = cache["content"].to_numpy()[found[~unknown]]
+class ContentCache:
+    def __init__(self, store: Store, *, trusted: bool) -> None:
+        self._store, self._trusted = store, trusted
+        self._confirmed = [np.empty((2, 0), np.uint64)]
 
-    def hash_share(places: NDArray[np.int64]) -> None:
-        for place in places:
-            contents[place] = content_of(listing.item(int(positions[place])).files)
+    def has_contents(self, stamps: Hashes, files: Iterable[Sequence[str]], expected: Hashes) -> NDArray[np.bool_]:
+        """For each item, whether its files, which now have this stamp, still have the expected content hash."""
+        contents, unknown = np.zeros(len(stamps), np.uint64), np.ones(len(stamps), bool)
+        if self._trusted and len(stamps) and self._table is not None:
+            found = pc.index_in(pa.array(stamps), self._table["stamp"]).fill_null(-1).to_numpy()
+            unknown = found < 0
+            contents[~unknown] = self._table["content"].to_numpy()[found[~unknown]]
+        wanted = ((place, paths) for place, paths in enumerate(files) if unknown[place])
 
-    with ThreadPoolExecutor(_THREADS) as pool:
-        shares = np.array_split(np.flatnonzero(unknown), max(1, min(int(unknown.sum()), 1024)))
-        try:
-            list(pool.map(hash_share, shares))
-        finally:
-            pool.shutdown(cancel_futures=True)
-    return contents
+        def hash_some(some: Sequence[tuple[int, Sequence[str]]]) -> None:
+            for place, paths in some:
+                contents[place] = content_of(map(Path, paths))
+
+        with ThreadPoolExecutor(_THREADS) as pool:
+            try:
+                while some := list(islice(wanted, _ITEMS_AT_ONCE)):
+                    list(pool.map(hash_some, (some[start::64] for start in range(64))))
+            finally:
+                pool.shutdown(cancel_futures=True)
+        same: NDArray[np.bool_] = contents == expected
+        self._confirmed.append(np.stack([stamps, contents])[:, same & (stamps != MISSING)])
+        return same
+
+    def worth_keeping(self) -> tuple[Hashes, Hashes]:
+        stamps, contents = np.concatenate(self._confirmed, axis=1)
+        return stamps, contents
+
+    @cached_property
+    def _table(self) -> pa.Table | None:
+        return _read_cache(self._store)
 
 
 def remember(store: Store, stamps: Hashes, contents: Hashes) -> None:
-    """Ledgers are immutable, so this cache is what keeps a touched input from being hashed at every build."""
     table = pa.table({"stamp": stamps, "content": contents})
     if not len(table):
         store.delete(_CACHE)

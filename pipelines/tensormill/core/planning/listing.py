@@ -1,129 +1,206 @@
-"""The list of items on the driver. It is kept in columns, at about 50 bytes an item beside key and value."""
+"""The list of a build's items. It lies in Parquet files, and the driver holds only a few of them at a time."""
 
+import contextlib
 import os
-from array import array
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
-from itertools import islice
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
-import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
-from xxhash import xxh3_64_intdigest
+import pyarrow.parquet as pq
+import xxhash
 
-from tensormill.core.changes.input_files import NO_FILES, stamp_of
-from tensormill.core.contract.pipeline import Item
-from tensormill.dataset.digest import Hashes
-from tensormill.dataset.ledger import OUTCOME_COLUMNS, Outcome, outcomes_in
-from tensormill.dataset.stored import StoredDataset
-from tensormill.errors import Refused
-from tensormill.text import printable
+from tensormill.core.changes.recipe import hash_of
+from tensormill.core.contract.source import LEARNED_KEY, Block, Source
+from tensormill.core.planning.item_source import ItemSource, files_in
+from tensormill.dataset.parts import read_parquet
+from tensormill.dataset.rows import offsets_of
+from tensormill.dataset.sequence import spans
+from tensormill.export.contract import Work
+from tensormill.store import disk
+from tensormill.store.contract import Damaged, Store, Stored, inspect_in, read_json, write_json
+from tensormill.store.fence import unfenced
 
-_CHUNK_ITEMS = 65_536
+BLOCKS = "blocks"
+"""The folder of a dataset in which the listings of blocks are kept. It is only a cache."""
+
+_INDEX = f"{BLOCKS}/index.json"
+_TASK_BYTES, _MOST_BLOCKS_A_TASK = 16 << 20, 256
 
 
 @dataclass(frozen=True)
-class Listing:
-    """Each item's key, its packed value and files, and their hashes. `decided` items need no processing."""
+class Page:
+    """`count` rows of one file of the list, from row `skip` on. The first is item `first` of its block."""
 
-    keys: pa.ChunkedArray
-    packed: pa.ChunkedArray
-    versions: Hashes
-    stamps: Hashes
-    decided: Mapping[int, Outcome] = field(default_factory=dict)
+    store: Store
+    path: str
+    count: int
+    block: Block | None = None
+    first: int = 0
+    skip: int = 0
+
+    def read(self, columns: Sequence[str] | None = None) -> pa.Table:
+        return read_parquet(self.store.mapped(self.path), columns).slice(self.skip, self.count)
+
+    def cut(self, start: int, stop: int) -> "Page":
+        return replace(self, count=stop - start, first=self.first + start, skip=self.skip + start)
+
+
+class Listing:
+    """Pages end to end. An item's position is its index in all of them. `stamp` changes when any item may have."""
+
+    def __init__(self, pages: Sequence[Page], stamp: str) -> None:
+        self.pages, self.stamp = list(pages), stamp
+        self.starts = offsets_of([page.count for page in pages])
+        self._open: dict[Page | str, pa.Table] = {}
 
     def __len__(self) -> int:
-        return len(self.versions)
+        return int(self.starts[-1])
 
-    def item(self, position: int) -> Item:
-        return unpack(self.keys[position].as_py(), self.packed[position].as_py())
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Listing, ([replace(page, block=None) for page in self.pages], self.stamp)
 
-    def take(self, positions: NDArray[np.int64]) -> "Listing":
-        return Listing(
-            self.keys.take(positions),
-            self.packed.take(positions),
-            self.versions[positions],
-            self.stamps[positions],
-        )
+    def cut(self, start: int, stop: int) -> list[Page]:
+        return [self.pages[index].cut(low, high) for index, low, high in spans(self.starts, start, stop)]
 
+    def read(self, start: int, stop: int) -> pa.Table:
+        """The items [start, stop), in buffers of their own, so that they pickle without the rest of their page."""
+        tables = [self._file(page).slice(page.skip, page.count) for page in self.cut(start, stop)]
+        chunks = pa.concat_tables(table.replace_schema_metadata() for table in tables)
+        return pa.table([pa.concat_arrays(column.chunks) for column in chunks.columns], chunks.column_names)
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.generic | np.ndarray):
-        return value.tolist()
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    raise TypeError(f"it holds a {type(value).__name__}")
+    def key(self, position: int) -> str:
+        return str(self.read(position, position + 1)["key"][0])
 
+    def keys(self) -> Iterator[str]:
+        return (key for page in self.pages for key in page.read(["key"])["key"].to_pylist())
 
-_encode = msgspec.msgpack.Encoder(enc_hook=_plain).encode
-_decode = msgspec.msgpack.Decoder().decode
+    def files(self, positions: Sequence[int]) -> Iterator[list[str]]:
+        """The files of the items at these ascending positions."""
+        owners = np.searchsorted(self.starts, positions, "right") - 1
+        for index, position in zip(owners.tolist(), positions, strict=True):
+            page = self.pages[index]
+            packed = self._file(page)["packed"][page.skip + position - int(self.starts[index])].as_py()
+            yield [] if packed is None or page.path.startswith(BLOCKS) else files_in(packed)
 
+    def take(self, positions: Sequence[int]) -> "Listing":
+        return Listing([page for position in positions for page in self.cut(position, position + 1)], self.stamp)
 
-def unpack(key: str, packed: bytes) -> Item:
-    value, files, version = _decode(packed)
-    return Item(key, value, [Path(os.fsdecode(path)) for path in files], version)
-
-
-def list_items(items: Iterable[Item], limit: int = 0) -> Listing:
-    keys, packed = [], []
-    versions, stamps = array("Q"), array("Q")
-    remaining, here = islice(items, limit or None), os.fsencode(os.getcwd())
-    while chunk := list(islice(remaining, _CHUNK_ITEMS)):
-        values = []
-        for item in chunk:
-            if not isinstance(item, Item) or not isinstance(item.key, str):
-                raise Refused(f"items() gave {item!r:.80}. Give tensormill.Item(key, ...), with text as the key.")
-            try:
-                files = [p if p[:1] == b"/" else os.path.join(here, p) for p in map(os.fsencode, item.files)]
-                values.append(_encode((item.value, files, item.version)))
-                versions.append(xxh3_64_intdigest(_encode(item.value if item.version is None else item.version)))
-            except (TypeError, OverflowError, UnicodeError) as error:
-                raise Refused(
-                    f'item "{item.key}": {error}. Its value is made of numbers, text, bytes, lists and dicts, '
-                    "and its files are a list of paths."
-                ) from None
-            stamps.append(stamp_of(files) if files else NO_FILES)
-        keys.append(pa.array([printable(item.key) for item in chunk], pa.string()))
-        packed.append(pa.array(values, pa.large_binary()))
-    listing = Listing(
-        pa.chunked_array(keys, pa.string()),
-        pa.chunked_array(packed, pa.large_binary()),
-        np.array(versions, np.uint64),
-        np.array(stamps, np.uint64),
-    )
-    _refuse_repeated_keys(listing.keys)
-    return listing
+    def _file(self, page: Page) -> pa.Table:
+        if page.path not in self._open:
+            self._open = dict(list(self._open.items())[-2:]) | {page.path: read_parquet(page.store.mapped(page.path))}
+        return self._open[page.path]
 
 
-def list_earlier(earlier: StoredDataset) -> Listing:
-    """The items of an earlier pipeline's dataset. Each one's value is the range of its rows there."""
-    combined = " ".join(stage.stamp for stage in earlier.manifest.combined.values())
-    decided: dict[int, Outcome] = {}
+@dataclass(frozen=True)
+class _ListedBlock:
+    """What is remembered of a block: the files of its listing with their item counts."""
 
-    def items() -> Iterator[Item]:
-        row = position = 0
-        for table in earlier.ledgers():
-            decided.update((position + place, outcome) for place, _, outcome in outcomes_in(table))
-            for key, rows, digest in zip(*(table[name].to_pylist() for name in ("key", "rows", "digest")), strict=True):
-                version = _outcome_text(decided[position]) if position in decided else f"{digest} {combined}"
-                yield Item(key, (row, row + rows), version=version)
-                row, position = row + rows, position + 1
-
-    listing = list_items(items())
-    return Listing(listing.keys, listing.packed, listing.versions, listing.stamps, decided)
+    checksum: str | None
+    pages: list[tuple[str, int, Stored]]
+    learned: str
 
 
-def _outcome_text(outcome: Outcome) -> str:
-    """Ledgers hold the hash of this text, so its spelling must stay."""
-    return f"Verdict({', '.join(f'{name}={getattr(outcome, name)!r}' for name in OUTCOME_COLUMNS)})"
+def list_on_driver(source: ItemSource, scratch: Store, limit: int) -> Listing:
+    """List a pipeline's own items into the scratch folder."""
+    pages, stamp = [], xxhash.xxh3_64()
+    for table in (table for block in source.blocks(limit) for table in source.list(block)):
+        pages.append(Page(scratch, f"items-{disk.token()}.parquet", len(table)))
+        scratch.put(pages[-1].path, [_page_bytes(table)], sync=False)
+        for name in ("key_hash", "version", "stamp"):
+            stamp.update(table[name].to_numpy().tobytes())
+    return Listing(pages, stamp.hexdigest())
 
 
-def _refuse_repeated_keys(keys: pa.ChunkedArray) -> None:
-    if len(pc.unique(keys)) < len(keys):
-        counts = pc.value_counts(keys)
-        key = counts.field("values").filter(pc.greater(counts.field("counts"), 1))[0].as_py()
-        raise Refused(f'two items have the key "{key}". Give each item a key of its own.')
+def blocks_stamp(source: Source, blocks: Sequence[Block]) -> str:
+    return hash_of([source.identity(), [(block.name, block.stamp) for block in blocks]])
+
+
+def list_on_workers(
+    source: Source, blocks: Sequence[Block], kept: Store, into: Store, work: Work, limit: int, *, trust_stamps: bool
+) -> Listing:
+    """List the blocks that are new or changed on the workers, and take the others' listings from `kept`.
+
+    New listings are written to `into`. That is the same store, except in a dry run, which changes nothing.
+    """
+    identity, index = hash_of(source.identity()), _read_index(kept)
+    ids = [hash_of([identity, block.name, block.stamp]) for block in blocks]
+    by_checksum = {one.checksum: one for one in index.values() if one.checksum}
+    known = {name: index[name] for name in ids if name in index and trust_stamps}
+    tasks = list(_grouped([block for block, name in zip(blocks, ids, strict=True) if name not in known]))
+    results = work.map("list", partial(_list_blocks, source, identity, frozenset(by_checksum), unfenced(into)), tasks)
+    fresh = (one for listed in results for one in listed)
+    pages, count = [], 0
+    with contextlib.closing(results):  # type: ignore[type-var]
+        for block, name in zip(blocks, ids, strict=True):
+            store = kept
+            if name not in known:
+                found = next(fresh)
+                known[name], store = (by_checksum[found], kept) if isinstance(found, str) else (found, into)
+            block, first = replace(block, learned=known[name].learned), 0
+            for path, size, _ in known[name].pages:
+                pages.append(Page(store, path, size, block, first))
+                first += size
+            if (count := count + first) >= limit > 0:
+                break
+    if into is kept and known != index:
+        write_json(kept, _INDEX, known)
+        used = {_INDEX, *(path for one in known.values() for path, _, _ in one.pages)}
+        kept.discard(path for name in kept.names(BLOCKS) if (path := f"{BLOCKS}/{name}") not in used)
+    listing = Listing(pages, blocks_stamp(source, blocks))
+    return Listing(listing.cut(0, limit), listing.stamp) if 0 < limit < count else listing
+
+
+def _read_index(store: Store) -> dict[str, _ListedBlock]:
+    """A block whose files are missing or damaged is simply listed again."""
+    try:
+        index = read_json(store, _INDEX, dict[str, _ListedBlock]) or {}
+    except Damaged:
+        return {}
+    return {
+        name: one
+        for name, one in index.items()
+        if all(store.stat(path) and inspect_in(store, path) == stored for path, _, stored in one.pages)
+    }
+
+
+def _grouped(blocks: Sequence[Block]) -> Iterator[list[Block]]:
+    group: list[Block] = []
+    most_bytes = min(_TASK_BYTES, sum(block.size for block in blocks) // (4 * (os.cpu_count() or 1)))
+    for block in blocks:
+        group.append(block)
+        if len(group) >= _MOST_BLOCKS_A_TASK or sum(one.size for one in group) >= most_bytes:
+            yield group
+            group = []
+    if group:
+        yield group
+
+
+def _list_blocks(
+    source: Source, identity: str, known: frozenset[str], store: Store, blocks: list[Block]
+) -> list[_ListedBlock | str]:
+    """On a worker. A block whose content was listed before gives only its checksum."""
+    results: list[_ListedBlock | str] = []
+    for block in blocks:
+        checksum = source.checksum(block)
+        if checksum and (checksum := hash_of([identity, checksum])) in known:
+            results.append(checksum)
+            continue
+        pages, learned = [], ""
+        for table in filter(len, source.list(block)):
+            path = f"{BLOCKS}/{disk.token()}{disk.token()}.parquet"
+            pages.append((path, len(table), store.put(path, [_page_bytes(table)], sync=False)))
+            learned = table.schema.metadata[LEARNED_KEY].decode() or learned
+            if table["decided"].null_count < len(table):
+                checksum = None  # The reasons name places in the file, which the same content may not keep.
+        results.append(_ListedBlock(checksum, pages, learned))
+    return results
+
+
+def _page_bytes(table: pa.Table) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    compression = {name: "none" if name in ("key_hash", "version") else "zstd" for name in table.column_names}
+    pq.write_table(table, sink, compression=compression, use_dictionary=False, write_statistics=False)
+    return sink.getvalue()

@@ -1,153 +1,155 @@
 """Compare the list of items with the ledgers, and decide for each item: leave, copy, restage or compute."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tensormill.core.changes.input_files import MISSING, NO_FILES
-from tensormill.core.changes.recipe import stale_stages
-from tensormill.core.contract.options import Options
-from tensormill.core.planning import guards
-from tensormill.core.planning.content_cache import current_contents
-from tensormill.core.planning.history import History, State, read_history
+from tensormill.core.contract.source import Source
+from tensormill.core.planning.history import History
 from tensormill.core.planning.listing import Listing
+from tensormill.core.planning.matching import (
+    COMPUTE,
+    MATCH,
+    REASONS,
+    WINDOW_ITEMS,
+    Matching,
+    Rules,
+    Share,
+    match_share,
+)
 from tensormill.dataset.digest import Hashes
-from tensormill.dataset.ledger import BUILT, FAILED, SKIPPED
-from tensormill.dataset.manifest import Counts, Recipe, Recipes
-from tensormill.dataset.parts import Part, run_of
-from tensormill.dataset.schema import Field, Schema
+from tensormill.dataset.ledger import Header, read_entries
+from tensormill.dataset.manifest import Counts
 from tensormill.errors import Refused
+from tensormill.export.contract import Work
 from tensormill.store.contract import Store
+from tensormill.store.fence import unfenced
 
-LEAVE, COPY, RESTAGE, COMPUTE = range(4)
-"""What happens to an item: its part is left as it is; its rows are copied to a new part; only its stale stages are
-computed; or all of it is computed."""
+_DRIVER_SHARE_ITEMS, _WORKER_SHARE_ITEMS = 350_000, 2_000_000
 
-MISFIT = "SchemaMisfit"
-LOST = "WorkerLost"
 
-Mask = NDArray[np.bool_]
+@dataclass(frozen=True)
+class Dropped:
+    """The built items that are no longer among the inputs."""
+
+    count: int
+    of_built: int
+    first_key: Callable[[], str]
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What to do with each listed item. `entries` gives the place of its earlier entry in `history`, or -1."""
+    """What to do with each listed item. Only totals are held in memory; `window` reads the rest as it is needed."""
 
     listing: Listing
     history: History
-    recipes: Recipes
-    schema: dict[str, Field] | None
-    actions: NDArray[np.uint8]
-    entries: NDArray[np.int64]
-    whole_parts: dict[int, Part]  # by their first item's position
+    whole_parts: dict[int, Header]  # the parts that are left as they are, by their first item's position
+    ranges: list[tuple[int, int]]  # the positions that lie in none of them
+    copied_from: list[Header]  # every part that has an entry which stands
     settled: Counts  # of the items that are left or copied
     reasons: dict[str, int]  # why the others are computed
-    dropped: int
-    rehashed: tuple[Hashes, Hashes]  # stamps and contents
-
-    @property
-    def has_work(self) -> bool:
-        return bool(self.actions.any())
+    dropped: Dropped
+    scratch: Store
+    shares: list[Share]
+    _windows: dict[int, NDArray[np.void]] = field(default_factory=dict)
 
     @property
     def to_compute(self) -> int:
         return sum(self.reasons.values())
 
+    @property
+    def rehashed(self) -> tuple[Hashes, Hashes]:
+        stamps, contents = zip(*(share.rehashed for share in self.shares), strict=True)
+        return np.concatenate(stamps), np.concatenate(contents)
+
+    def window(self, start: int, stop: int) -> NDArray[np.void]:
+        """A `MATCH` record for each position in [start, stop)."""
+        first = start // WINDOW_ITEMS
+        records = [self._window(index) for index in range(first, (stop - 1) // WINDOW_ITEMS + 1)]
+        joined = records[0] if len(records) == 1 else np.concatenate(records)
+        return joined[start - first * WINDOW_ITEMS : stop - first * WINDOW_ITEMS]
+
+    def _window(self, index: int) -> NDArray[np.void]:
+        if index not in self._windows:
+            for old in list(self._windows)[:-2]:
+                del self._windows[old]
+            records = self._windows[index] = np.zeros(min(WINDOW_ITEMS, len(self.listing)), MATCH)
+            records["action"], records["entry"] = COMPUTE, -1
+            for share in self.shares:
+                first, last = share.windows[index : index + 2].tolist()
+                if len(found := np.empty(last - first, MATCH)):
+                    self.scratch.read_into(share.path, first * MATCH.itemsize, found.view(np.uint8).data)
+                    records[found["position"] - index * WINDOW_ITEMS] = found
+        return self._windows[index]
+
 
 def make_plan(
-    store: Store, state: State, listing: Listing, recipe: Recipe, declared: Schema | None, options: Options
+    store: Store,
+    scratch: Store,
+    source: Source,
+    listing: Listing,
+    history: History,
+    rules: Rules,
+    work: Work,
+    rewrite: Collection[str] = (),
 ) -> Plan:
-    """Decide what to do with each listed item, given what earlier runs left in the store. Nothing is written.
+    """Decide what to do with each listed item, given what earlier runs left in the store.
 
-    An item is reused if some ledger has an entry with its key, its value and file contents are unchanged, and the
-    entry's recipe is accepted. Parts of builds that were killed count like any others, which is how a build resumes.
-    Raises `Refused` if the plan would destroy work that the options do not allow it to.
+    An item is reused if some ledger has an entry with its key, its value and the contents of its files are unchanged,
+    and the rules accept that entry. Parts of builds that were killed count like any others, which is how a build
+    resumes. A part is left as it is if all its entries are reused and still lie side by side, unless it is named in
+    `rewrite`. Only `scratch` is written to.
     """
-    history = read_history(store, state)
-    recipes = guards.settle_recipes(recipe, state, history, options)
-    positions = np.array(pc.index_in(history.entries["key"], listing.keys).fill_null(-1).to_numpy(), np.int64)
-    listed = positions >= 0
-    dropped = guards.count_dropped(history, ~listed | (listing.stamps[positions] == MISSING), options)
+    size = max(len(listing), int(history.starts[-1]))
+    on_workers = not source.lists_on_driver and size > _DRIVER_SHARE_ITEMS
+    count = max(2, math.ceil(size / _WORKER_SHARE_ITEMS)) if on_workers else math.ceil(size / _DRIVER_SHARE_ITEMS)
+    names = [header.part.name for header in history.parts]
+    job = Matching(
+        unfenced(store), unfenced(scratch), listing, names, history.starts, rules, source.numbers_repeats, count
+    )
+    match = partial(match_share, job)
+    shares = list(work.map("plan", match, range(count)) if on_workers else map(match, range(count)))
+    _refuse_repeated_keys(source, listing, shares)
 
-    unchanged, rehashed = _unchanged(store, listing, history, positions, options)
-    built = history.where("outcome", BUILT)
-    accepted = history.where("recipe", recipes.current, *recipes.kept)
-    schema, fits = _settle_schema(history, unchanged & accepted, declared, recipes)
-    partly_fresh = [n for n in recipes.retired if len(stale_stages(recipes.known[n], recipe)) < len(recipe)]
-    restageable = unchanged & built & history.where("recipe", *partly_fresh)
-    reusable = unchanged & accepted & fits
-
-    # Where several entries could serve an item, the later assignment wins: the better kind, then the newer.
-    entries = np.full(len(listing), -1, np.int64)
-    actions = np.full(len(listing), COMPUTE, np.uint8)
-    for action, mask in ((RESTAGE, restageable), (COPY, reusable)):
-        entries[positions[mask]], actions[positions[mask]] = np.flatnonzero(mask), action
-    retried = _retried(history, state, options) & reusable & (entries[positions] == np.arange(len(history)))
-    entries[positions[retried]], actions[positions[retried]] = -1, COMPUTE
-
-    why = np.zeros(len(listing), np.uint8)
-    for reason, mask in enumerate((listed, unchanged, retried), start=1):
-        why[positions[mask]] = reason
-    names = ("new", "input changed", "settings or code changed", "failed before")
-    counted = np.bincount(why[actions != COPY], minlength=len(names)).tolist()
-    reasons = {name: count for name, count in zip(names, counted, strict=True) if count}
-    kept = entries[actions == COPY]
-    reused, skipped, failed = (int(history.where("outcome", o)[kept].sum()) for o in (BUILT, SKIPPED, FAILED))
-    settled = Counts(len(listing), 0, reused, skipped, failed)
-    whole = _leave_whole_parts(history, positions, entries, actions)
-    return Plan(listing, history, recipes, schema, actions, entries, whole, settled, reasons, dropped, rehashed)
-
-
-def _unchanged(
-    store: Store, listing: Listing, history: History, positions: NDArray[np.int64], options: Options
-) -> tuple[Mask, tuple[Hashes, Hashes]]:
-    """[entries]: whether the item is still listed, with the same value and file contents."""
-    same = (positions >= 0) & (history.numbers("version") == listing.versions[positions])
-    stamps, recorded = listing.stamps[positions], history.numbers("stamp")
-    unsure = same & ((stamps != recorded) | (options.checksum & (stamps != NO_FILES)))
-    asked, which = np.unique(positions[unsure], return_inverse=True)
-    contents = current_contents(store, listing, asked, trust_cache=not options.checksum)
-    same[unsure] = contents[which] == history.numbers("content")[unsure]
-    useful = np.isin(asked, positions[same & (stamps != recorded) & (stamps != MISSING)])
-    return same, (listing.stamps[asked[useful]], contents[useful])
+    copied = sum((share.copied for share in shares), np.zeros(len(names), np.int64))
+    least, most = np.min([s.least_shift for s in shares], axis=0), np.max([s.most_shift for s in shares], axis=0)
+    sizes = np.diff(history.starts)
+    left = [p for p in np.flatnonzero((copied == sizes) & (least == most)).tolist() if names[p] not in rewrite]
+    firsts = sorted((int(history.starts[part] + least[part]), part) for part in left)
+    edges = [0, *(edge for first, part in firsts for edge in (first, first + int(sizes[part]))), len(listing)]
+    reused, skipped, failed = np.sum([share.kept for share in shares], axis=0).tolist()
+    reasons = np.sum([share.reasons for share in shares], axis=0).tolist()
+    gone = [share.first_dropped for share in shares if share.first_dropped is not None]
+    return Plan(
+        listing=listing,
+        history=history,
+        whole_parts={first: history.parts[part] for first, part in firsts},
+        ranges=[(start, stop) for start, stop in zip(edges[::2], edges[1::2], strict=True) if start < stop],
+        copied_from=[history.parts[part] for part in np.flatnonzero(copied).tolist()],
+        settled=Counts(total=len(listing), reused=reused, skipped=skipped, failed=failed),
+        reasons={name: count for name, count in zip(REASONS, reasons, strict=True) if count},
+        dropped=Dropped(
+            count=sum(share.dropped for share in shares),
+            of_built=sum(share.built for share in shares),
+            first_key=lambda: _key_of_entry(store, history, min(gone)),
+        ),
+        scratch=scratch,
+        shares=shares,
+    )
 
 
-def _settle_schema(
-    history: History, candidates: Mask, declared: Schema | None, recipes: Recipes
-) -> tuple[dict[str, Field] | None, Mask]:
-    """The schema, and which entries hold under it. One that was inferred lasts while any of its rows do."""
-    built = history.where("outcome", BUILT)
-    schema = None if declared is None else dict(declared)
-    if schema is None and (candidates & built).any():
-        schema = history.parts[int(history.spread(range(len(history.parts)), int)[candidates & built][0])].schema
-    # The order counts: items that hold a table's cells by position mean something else under a reordered header.
-    wanted = list((schema or {}).items())
-    same = history.spread([list((header.schema or {}).items()) == wanted for header in history.parts])
-    if (candidates & built & ~same & history.where("recipe", *recipes.kept)).any():
-        raise Refused("--keep-built cannot keep rows whose columns differ from the new ones. Use --overwrite.")
-    return schema, same | ~(built | history.where("kind", MISFIT))
+def _key_of_entry(store: Store, history: History, entry: int) -> str:
+    part = int(np.searchsorted(history.starts, entry, "right")) - 1
+    return str(read_entries(store, history.parts[part].part.name, ["key"])["key"][entry - history.starts[part]])
 
 
-def _retried(history: History, state: State, options: Options) -> Mask:
-    """[entries]: failures that are tried again. A lost worker or a stopped build is no fault of the item."""
-    retried = history.where("outcome", FAILED) if options.retry_failed else history.where("kind", LOST)
-    for run, kind in state.journal.pardoned if state.journal else ():
-        in_run = history.spread([run_of(header.part.name) == run for header in history.parts])
-        retried |= in_run & history.where("kind", kind)
-    return retried
-
-
-def _leave_whole_parts(
-    history: History, positions: NDArray[np.int64], entries: NDArray[np.int64], actions: NDArray[np.uint8]
-) -> dict[int, Part]:
-    """Turn COPY into LEAVE for each part whose items are all wanted, and still side by side."""
-    whole = {}
-    for header, start, stop in zip(history.parts, history.starts[:-1], history.starts[1:], strict=True):
-        first = int(positions[start])
-        span = slice(first, first + stop - start)
-        if first >= 0 and np.array_equal(entries[span], np.arange(start, stop)) and (actions[span] == COPY).all():
-            actions[span] = LEAVE
-            whole[first] = header.part
-    return whole
+def _refuse_repeated_keys(source: Source, listing: Listing, shares: list[Share]) -> None:
+    for pair in sorted((pair for share in shares for pair in share.repeated), key=max):
+        if (key := listing.key(pair[0])) == listing.key(pair[1]):
+            places = [source.place(page.block, page.first) for page in listing.take(pair).pages if page.block]
+            where = f" ({' and '.join(places)})" if places else ""
+            raise Refused(f'two items have the key "{key}"{where}. Give each item a key of its own.')

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tensormill.core.changes.input_files import MISSING, stamp_of
+from tensormill.core.changes.user_frames import user_place, user_traceback
 from tensormill.core.contract.pipeline import Item, Result, Row
 from tensormill.core.worker.conform import SchemaMisfit
 from tensormill.dataset.ledger import FAILED, SKIPPED, Outcome
@@ -15,6 +16,7 @@ from tensormill.store import disk
 from tensormill.text import printable
 
 _LONGEST_REASON, _LONGEST_DETAIL = 1_000, 20_000
+_UNCHANGING = frozenset({type(None), bool, int, float, str, bytes})
 
 
 def rows_of(result: Result) -> list[Row]:
@@ -44,7 +46,8 @@ def outcome_of(error: BaseException) -> Outcome:
         )
     reason, note = f"{kind}: {error}".removesuffix(": "), getattr(error, "note", None)
     note = note_text(note) if isinstance(note, Mapping) else None
-    return Outcome(FAILED, kind, _cut(reason), _cut(stack, _LONGEST_DETAIL), note, unexpected=True)
+    frames = _cut(user_traceback(error), _LONGEST_DETAIL).rstrip() + "\n" if user_place(error) else ""
+    return Outcome(FAILED, kind, _cut(reason), _cut(stack, _LONGEST_DETAIL), note, unexpected=True, user_frames=frames)
 
 
 def raise_if_outage(error: BaseException, item: Item, listed_stamp: int) -> None:
@@ -70,11 +73,17 @@ def _missed_own_file(error: BaseException | None, item: Item) -> bool:
     return False
 
 
-def _detached(row: Any) -> Any:
-    """Copy a row, since a generator may fill the same dict or array again for its next row."""
-    if not isinstance(row, Mapping):
-        return row
-    return {name: value.copy() if hasattr(value, "copy") else value for name, value in row.items()}
+def _detached(value: Any) -> Any:
+    """Copy a row, since a generator may fill the same dict, list or array again for its next one."""
+    if type(value) in _UNCHANGING:
+        return value
+    if isinstance(value, Mapping):
+        plain = _UNCHANGING.issuperset(map(type, value.values()))
+        return dict(value) if plain else {name: _detached(one) for name, one in value.items()}
+    if isinstance(value, list | tuple):
+        return list(value) if _UNCHANGING.issuperset(map(type, value)) else [_detached(one) for one in value]
+    copy = getattr(value, "copy", None) or getattr(value, "clone", None)
+    return copy() if callable(copy) else value
 
 
 def _cut(text: object, longest: int = _LONGEST_REASON) -> str:
@@ -83,4 +92,10 @@ def _cut(text: object, longest: int = _LONGEST_REASON) -> str:
 
 
 def note_text(note: Mapping[str, Any] | None) -> str | None:
-    return None if note is None else json.dumps(note, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v))
+    """A note as JSON. One that JSON cannot hold, as with tuples for keys, is kept as text."""
+    try:
+        return (
+            None if note is None else json.dumps(note, default=lambda v: v.tolist() if hasattr(v, "tolist") else str(v))
+        )
+    except (TypeError, ValueError, RecursionError):
+        return json.dumps({"note": _cut(repr(note), _LONGEST_DETAIL)})

@@ -9,6 +9,7 @@ from tensormill.core.changes import pools
 from tensormill.core.changes.user_frames import user_place, user_traceback
 from tensormill.core.contract.pipeline import Pipeline
 from tensormill.core.contract.timing import timed
+from tensormill.core.worker.file_tracker import FileTracker
 from tensormill.core.worker.messages import Run
 from tensormill.errors import Outage, Refused
 from tensormill_cluster.worker.children import children_noted, end_children
@@ -20,6 +21,7 @@ _BUGS = (
 )  # fmt: skip
 
 _ready: dict[tuple[str, int], Pipeline] = {}  # by run and thread
+_trackers: dict[tuple[str, int], FileTracker] = {}
 _busy: set[tuple[str, int]] = set()
 _ended: set[str] = set()
 _parcels: dict[str, str] = {}
@@ -36,11 +38,18 @@ def ready_pipeline(run: Run) -> Pipeline:
         try:
             with timed("set up"):
                 pipeline = run.pipeline.open()
-                pipeline.setup()
+                with file_tracker(run).watching():
+                    pipeline.setup()
+                file_tracker(run).assign(())
         except (Exception, SystemExit) as error:
             raise _as_outage(error) from error
         _ready[_key(run)] = pipeline
     return _ready[_key(run)]
+
+
+def file_tracker(run: Run) -> FileTracker:
+    """What this thread's copy of the pipeline has opened."""
+    return _trackers.get(_key(run)) or _trackers.setdefault(_key(run), FileTracker(run))
 
 
 def _as_outage(error: BaseException) -> Outage:
@@ -71,6 +80,8 @@ def has_ended(run: Run) -> bool:
 
 def tear_down(run_id: str) -> None:
     _ended.add(run_id)
+    for key in [key for key in _trackers if key[0] == run_id]:
+        _trackers.pop(key, None)
     for key in list(_ready):
         if key[0] == run_id and key not in _busy:
             with contextlib.suppress(Exception):  # no row depends on it
