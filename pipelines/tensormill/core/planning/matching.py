@@ -89,15 +89,15 @@ class Share:
     rehashed: tuple[Hashes, Hashes]  # stamps and contents, for the content cache
 
 
-def match_share(job: Matching, share: int) -> Share:
-    items, entries = _items(job, share), _entries(job, share)
+def match_share(matching: Matching, share: int) -> Share:
+    items, entries = _items(matching, share), _entries(matching, share)
     repeats, repeated = _repeats(items["key_hash"], items["position"])
-    keys = items["key_hash"] + repeats if job.numbers_repeats else items["key_hash"]
+    keys = items["key_hash"] + repeats if matching.numbers_repeats else items["key_hash"]
     # For each entry, the index of its item in this share, or -1.
     owner = np.array(pc.index_in(pa.array(entries["key_hash"]), pa.array(keys)).fill_null(-1), np.int64)
     listed = owner >= 0
-    cache = ContentCache(job.store, trusted=not job.rules.checksum)
-    unchanged = _unchanged(job, items, entries, owner, cache)
+    cache = ContentCache(matching.store, trusted=not matching.rules.checksum)
+    unchanged = _unchanged(matching, items, entries, owner, cache)
     usable = unchanged & ~entries["forced"]
 
     # Where several entries could serve an item, the later assignment wins: the better kind, and then the newer.
@@ -116,25 +116,27 @@ def match_share(job: Matching, share: int) -> Share:
     gone[listed] = items["stamp"][owner[listed]] == MISSING
     gone &= entries["outcome"] == 0
     copied = chosen[actions == COPY]
-    parts = np.searchsorted(job.starts, entries["entry"][copied], "right") - 1
+    parts = np.searchsorted(matching.starts, entries["entry"][copied], "right") - 1
     shifts = items["position"][actions == COPY] - entries["entry"][copied]
-    least, most = (np.full(len(job.parts), start, np.int64) for start in (2**62, -(2**62)))
+    least, most = (np.full(len(matching.parts), start, np.int64) for start in (2**62, -(2**62)))
     np.minimum.at(least, parts, shifts)
     np.maximum.at(most, parts, shifts)
 
-    noted = (chosen >= 0) | ((repeats > 0) & job.numbers_repeats)
+    noted = (chosen >= 0) | ((repeats > 0) & matching.numbers_repeats)
     records = np.empty(int(noted.sum()), MATCH)
     records["position"], records["repeat"], records["action"] = items["position"][noted], repeats[noted], actions[noted]
     records["entry"] = np.append(entries["entry"], -1)[chosen[noted]]
-    job.scratch.put(path := f"matches-{disk.token()}{disk.token()}", [records.view(np.uint8).data], sync=False)
-    named = np.concatenate([np.empty(0, np.uint64), *(some for _, some in job.rules.forced if some is not None)])
+    matching.scratch.put(path := f"matches-{disk.token()}{disk.token()}", [records.view(np.uint8).data], sync=False)
+    named = np.concatenate([np.empty(0, np.uint64), *(some for _, some in matching.rules.forced if some is not None)])
     return Share(
         path=path,
-        windows=np.searchsorted(records["position"], np.arange(0, len(job.listing) + 2 * WINDOW_ITEMS, WINDOW_ITEMS)),
-        repeated=[] if job.numbers_repeats else repeated,
+        windows=np.searchsorted(
+            records["position"], np.arange(0, len(matching.listing) + 2 * WINDOW_ITEMS, WINDOW_ITEMS)
+        ),
+        repeated=[] if matching.numbers_repeats else repeated,
         reasons=np.bincount(why[actions != COPY], minlength=len(REASONS)),
         kept=np.bincount(entries["outcome"][copied], minlength=3),
-        copied=np.bincount(parts, minlength=len(job.parts)),
+        copied=np.bincount(parts, minlength=len(matching.parts)),
         least_shift=least,
         most_shift=most,
         built=_distinct(entries["key_hash"][entries["outcome"] == 0]),
@@ -146,25 +148,25 @@ def match_share(job: Matching, share: int) -> Share:
     )
 
 
-def _in_share(job: Matching, share: int, hashes: Hashes) -> Indices:
+def _in_share(matching: Matching, share: int, hashes: Hashes) -> Indices:
     """The high bits decide, so that a repeated key, whose hash is the first one's plus its number, stays with it."""
-    return np.arange(len(hashes)) if job.shares == 1 else np.flatnonzero((hashes >> 40) % job.shares == share)
+    return np.arange(len(hashes)) if matching.shares == 1 else np.flatnonzero((hashes >> 40) % matching.shares == share)
 
 
 def _joined(pieces: list[dict[str, NDArray[Any]]]) -> dict[str, NDArray[Any]]:
     return {name: np.concatenate([piece.pop(name) for piece in pieces]) for name in list(pieces[0])}
 
 
-def _items(job: Matching, share: int) -> dict[str, NDArray[Any]]:
+def _items(matching: Matching, share: int) -> dict[str, NDArray[Any]]:
     pieces = []
-    for page, start in zip(job.listing.pages, job.listing.starts.tolist(), strict=False):
+    for page, start in zip(matching.listing.pages, matching.listing.starts.tolist(), strict=False):
         table = page.read(["key_hash", "version", "stamp"])
-        places = _in_share(job, share, table["key_hash"].to_numpy())
+        places = _in_share(matching, share, table["key_hash"].to_numpy())
         pieces.append({"position": start + places} | {n: table[n].to_numpy()[places] for n in table.column_names})
     return _joined(pieces)
 
 
-def _entries(job: Matching, share: int) -> dict[str, NDArray[Any]]:
+def _entries(matching: Matching, share: int) -> dict[str, NDArray[Any]]:
     """The share's entries as numbers, and as flags that say what the rules make of them."""
     none: dict[str, NDArray[Any]] = {
         name: np.empty(0, np.uint64) for name in ("key_hash", "version", "stamp", "content")
@@ -173,10 +175,10 @@ def _entries(job: Matching, share: int) -> dict[str, NDArray[Any]]:
     none["entry"], none["outcome"] = np.empty(0, np.int64), np.empty(0, np.uint8)
     pieces = [none]
     columns = ["key_hash", "version", "stamp", "content", "recipe", "outcome", "kind", "signature", "opened_stamp"]
-    for name, start in zip(job.parts, job.starts.tolist(), strict=False):
-        table = read_entries(job.store, name, columns)
-        places = _in_share(job, share, table["key_hash"].to_numpy())
-        pieces.append({"entry": start + places} | _judged(job.rules, name, table.take(places)))
+    for name, start in zip(matching.parts, matching.starts.tolist(), strict=False):
+        table = read_entries(matching.store, name, columns)
+        places = _in_share(matching, share, table["key_hash"].to_numpy())
+        pieces.append({"entry": start + places} | _judged(matching.rules, name, table.take(places)))
     return _joined(pieces)
 
 
@@ -233,35 +235,39 @@ def _distinct(hashes: Hashes) -> int:
 
 
 def _unchanged(
-    job: Matching, items: dict[str, NDArray[Any]], entries: dict[str, NDArray[Any]], owner: Indices, cache: ContentCache
+    matching: Matching,
+    items: dict[str, NDArray[Any]],
+    entries: dict[str, NDArray[Any]],
+    owner: Indices,
+    cache: ContentCache,
 ) -> Mask:
     """[entries]: whether the item is still listed, with the same value, and the same contents in all its files."""
     same: Mask = (owner >= 0) & (entries["stamp"] != CHANGING)
     same[same] = entries["version"][same] == items["version"][owner[same]]
     stamps = np.append(items["stamp"], np.uint64(NO_FILES))[owner]
-    unsure = np.flatnonzero(same & ((stamps != entries["stamp"]) | (job.rules.checksum & (stamps != NO_FILES))))
+    unsure = np.flatnonzero(same & ((stamps != entries["stamp"]) | (matching.rules.checksum & (stamps != NO_FILES))))
     unsure = unsure[np.argsort(owner[unsure], kind="stable")]
-    files = job.listing.files(items["position"][owner[unsure]].tolist())
+    files = matching.listing.files(items["position"][owner[unsure]].tolist())
     same[unsure] = cache.has_contents(stamps[unsure], files, entries["content"][unsure])
 
     opened = np.flatnonzero(same & entries["opened"])
-    for places, table in _opened_by_part(job, entries["entry"], opened):
+    for places, table in _opened_by_part(matching, entries["entry"], opened):
         order = np.argsort(owner[places], kind="stable")
         places, table = places[order], table.take(order)
-        own_files = job.listing.files(items["position"][owner[places]].tolist())
+        own_files = matching.listing.files(items["position"][owner[places]].tolist())
         paths = [
             [os.path.join(os.path.dirname(own[0]) if own else "", path) for path in names]
             for own, names in zip(own_files, table["opened"].to_pylist(), strict=True)
         ]
         now = np.fromiter(map(stamp_of_opened, paths), np.uint64, len(paths))
-        unsure = np.flatnonzero((now != table["opened_stamp"].to_numpy()) | job.rules.checksum)
+        unsure = np.flatnonzero((now != table["opened_stamp"].to_numpy()) | matching.rules.checksum)
         contents = table["opened_content"].to_numpy()[unsure]
         same[places[unsure]] = cache.has_contents(now[unsure], (paths[i] for i in unsure), contents)
     return same
 
 
-def _opened_by_part(job: Matching, numbers: Indices, places: Indices) -> Iterator[tuple[Indices, pa.Table]]:
-    parts = np.searchsorted(job.starts, numbers[places], "right") - 1
+def _opened_by_part(matching: Matching, numbers: Indices, places: Indices) -> Iterator[tuple[Indices, pa.Table]]:
+    parts = np.searchsorted(matching.starts, numbers[places], "right") - 1
     for part in np.unique(parts).tolist():
-        table = read_entries(job.store, job.parts[part], ["opened", "opened_stamp", "opened_content"])
-        yield places[parts == part], table.take(numbers[places[parts == part]] - job.starts[part])
+        table = read_entries(matching.store, matching.parts[part], ["opened", "opened_stamp", "opened_content"])
+        yield places[parts == part], table.take(numbers[places[parts == part]] - matching.starts[part])

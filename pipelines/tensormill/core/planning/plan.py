@@ -108,10 +108,10 @@ def make_plan(
     on_workers = not source.lists_on_driver and size > _DRIVER_SHARE_ITEMS
     count = max(2, math.ceil(size / _WORKER_SHARE_ITEMS)) if on_workers else math.ceil(size / _DRIVER_SHARE_ITEMS)
     names = [header.part.name for header in history.parts]
-    job = Matching(
+    matching = Matching(
         unfenced(store), unfenced(scratch), listing, names, history.starts, rules, source.numbers_repeats, count
     )
-    match = partial(match_share, job)
+    match = partial(match_share, matching)
     shares = list(work.map("plan", match, range(count)) if on_workers else map(match, range(count)))
     _refuse_repeated_keys(source, listing, shares)
 
