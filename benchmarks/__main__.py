@@ -5,7 +5,19 @@ import importlib
 import tempfile
 from pathlib import Path
 
-NAMES = ("engine", "episodes", "recordings", "positions", "corpus", "simulate", "media", "reading", "cluster", "rivals")
+NAMES = (
+    "engine",
+    "episodes",
+    "tables",
+    "recordings",
+    "positions",
+    "corpus",
+    "simulate",
+    "media",
+    "reading",
+    "cluster",
+    "rivals",
+)
 
 
 def main():

@@ -44,3 +44,13 @@ def test_numbers_agree_with_float_under_either_mark(numbers, style):
 @given(st.lists(st.integers(-(2**63), 2**63 - 1)), st.sampled_from(["{}", "{:,}", "{}.0"]))
 def test_integers_never_pass_through_a_float(numbers, style):
     assert parse_integers(pa.array(map(style.format, numbers), pa.string()), "point").values.tolist() == numbers
+
+
+@given(
+    st.lists(st.datetimes(datetime(1969, 1, 1), datetime(2068, 12, 31), timezones=ZONES)),
+    st.sampled_from(["%Y%m%d%H%M%S%f%z", "%a %b %d %I:%M:%S.%f %p %z %Y", "%y-%j %H%M%S,%f %z", "%G-W%V-%uT%T.%f%z"]),
+)
+def test_a_time_format_reads_what_strftime_wrote(moments, time_format):
+    text = pa.array([moment.strftime(time_format) for moment in moments], pa.string())
+    expected = [(moment - EPOCH) // timedelta(microseconds=1) * 1000 for moment in moments]
+    assert parse_stamps(text, None, time_format=time_format).values.tolist() == expected

@@ -38,7 +38,7 @@ class Cells:
 
 
 def mask_of(flags: Any) -> NDArray[np.bool_]:
-    return np.array(flags.fill_null(False).to_numpy(zero_copy_only=False), bool)
+    return np.array((flags.fill_null(False) if flags.null_count else flags).to_numpy(zero_copy_only=False), bool)
 
 
 def blanks_in(text: Any) -> NDArray[np.bool_]:

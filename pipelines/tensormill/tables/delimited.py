@@ -14,7 +14,7 @@ from tensormill.tables.dialect import Dialect
 from tensormill.tables.layout import Layout, find_layout
 from tensormill.tables.lines import encoding_of, read_line_blocks, read_lines
 from tensormill.tables.logger_layout import find_logger_layout
-from tensormill.tables.numbers import POINT, decimals_shown
+from tensormill.tables.numbers import COMMA, POINT, decimals_shown
 from tensormill.tables.records import fitted, literal_record
 from tensormill.tables.splitting import RowRules, split_rows
 from tensormill.tables.streams import Source, read_blocks
@@ -31,6 +31,7 @@ def delimited(
     multiline: bool,
     logger: bool,
     columns: Sequence[str],
+    numbers: Sequence[str],
 ) -> Content:
     encoding = encoding_of(source, dialect.encoding, name)
     head, size = [], 0
@@ -41,17 +42,27 @@ def delimited(
     layout = _layout(head, dialect, expect, name, logger=logger, columns=columns)
     if len(layout.names) > limits.COLUMNS:
         raise Refused(f"{name}, line {layout.first_line - 1}: more than the limit of {limits.COLUMNS:,} columns.")
-    rules = replace(layout.rules, multiline=multiline and layout.rules.multiline)
+    sample = pa.array([cell for row in layout.sample for cell in row.cells if len(cell) < 40], pa.string())
+    # Between commas, "1,5" is more often a list than a number, so it proves nothing for other columns.
+    decimals = decimals_shown(sample) & {POINT} if layout.rules.delimiter == "," else decimals_shown(sample)
+    rules = replace(
+        layout.rules,
+        multiline=multiline and layout.rules.multiline,
+        numbers=tuple(k for k, column in enumerate(layout.names[: layout.rules.usual_cells]) if column in numbers),
+        decimal=decimal_mark(dialect, decimals),
+    )
 
     def pieces() -> Iterator[Piece]:
         blocks = _from_line(read_line_blocks(source, encoding, name), layout.first_line)
         return split_rows(blocks, layout.first_line, rules)
 
-    sample = pa.array([cell for row in layout.sample for cell in row.cells if len(cell) < 40], pa.string())
-    # Between commas, "1,5" is more often a list than a number, so it proves nothing for other columns.
-    decimals = decimals_shown(sample) & {POINT} if rules.delimiter == "," else decimals_shown(sample)
     heading = [line.decode(errors="replace") for number, line in head if number < layout.first_line]
     return Content(layout.names, pieces, decimals, rules.delimiter, heading=heading)
+
+
+def decimal_mark(dialect: Dialect, decimals: set[str]) -> str:
+    """The mark with which columns that are wanted as numbers are read."""
+    return "," if dialect.decimal == COMMA or (not dialect.decimal and decimals == {COMMA}) else "."
 
 
 def literal(source: Source, delimiter: str, name: str) -> Content:
@@ -106,7 +117,8 @@ def _layout(
 
 
 def _share_of_good_rows(layout: Layout) -> float:
-    return sum(fitted(row.cells, layout.rules.widths) is not None for row in layout.sample) / len(layout.sample)
+    rows = layout.sample[:: len(layout.sample) // 50 + 1]
+    return sum(fitted(row.cells, layout.rules.widths) is not None for row in rows) / len(rows)
 
 
 def _from_line(blocks: Iterable[bytes], first_line: int) -> Iterator[bytes]:

@@ -13,7 +13,7 @@ from tensormill.tables.content import PIECE_BYTES, PIECE_ROWS, BadRow, Content, 
 from tensormill.tables.dialect import Dialect
 from tensormill.tables.lines import encoding_of, read_lines, read_text
 from tensormill.tables.records import Record
-from tensormill.tables.streams import Source, open_source
+from tensormill.tables.streams import Source, open_source, read_blocks
 from tensormill.text import printable
 
 
@@ -91,6 +91,13 @@ def _piece(good: list[Record], bad: list[BadRow], width: int) -> Piece:
 
 
 def _json_array(source: Source, encoding: str, name: str) -> list[Any]:
+    size = 0
+    for block in read_blocks(source, name):  # Measuring first refuses a huge file without holding any of it.
+        if (size := size + len(block)) > limits.WHOLE_TEXT_BYTES:
+            raise Refused(
+                f"{name}: larger than the limit of {limits.WHOLE_TEXT_BYTES >> 20} MiB for a JSON array. "
+                "Write one object a line instead."
+            )
     try:
         return list(json.loads(read_text(source, encoding, name)))
     except (json.JSONDecodeError, RecursionError) as error:

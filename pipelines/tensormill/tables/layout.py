@@ -32,7 +32,8 @@ def find_layout(head: list[tuple[int, bytes]], delimiter: str | None, expect: Se
     wanted, text = set(map(folded, expect)), b"".join(line for _, line in head)
     best: tuple[tuple[float, ...], Layout] | None = None
     absent = [mark for mark in (*DELIMITERS, NO_DELIMITER) if mark.encode() not in text]  # all give one column
-    for candidate in [delimiter] if delimiter else [m for m in (*DELIMITERS, NO_DELIMITER, " ") if m not in absent[1:]]:
+    candidates = [delimiter] if delimiter else [m for m in (*DELIMITERS, NO_DELIMITER, " ") if m not in absent[1:]]
+    for candidate in sorted(candidates, key=lambda mark: mark in absent or mark == " "):
         records = list(read_records([*head, (0, b"")], candidate))  # the blank line marks where the last record ends
         if (place := _header_place(records, wanted)) is None:
             continue
@@ -46,9 +47,12 @@ def find_layout(head: list[tuple[int, bytes]], delimiter: str | None, expect: Se
             splits,
             splits and candidate != " ",
             round(regular, 1),
+            -candidates.index(candidate),
         )
         if best is None or score > best[0]:
             best = score, _below_header(candidate, records, place)
+        if score[:4] == (len(wanted), True, True, 1.0):
+            break  # no other delimiter can do better
     if best is None:
         wish = f" such as {', '.join(expect)}" if expect else ""
         found = "no header in its first lines" if any(line.strip() for _, line in head) else "it is empty"
@@ -78,11 +82,13 @@ def _below_header(delimiter: str, records: list[Record], place: int) -> Layout:
 
 def _header_place(records: list[Record], wanted: set[str]) -> int | None:
     top = records[: limits.LINES_ABOVE_HEADER + 1]
-    found = [len(wanted.intersection(map(folded, record.cells))) if wanted else 0 for record in top]
     widths = Counter(filled_width(record) for record in records if any(record.cells))
     if not widths:
         return None
     usual = max(widths, key=lambda width: (widths[width], width))
+    if wanted and wanted.issubset(map(folded, top[0].cells)) and filled_width(top[0]) >= usual:
+        return 0
+    found = [len(wanted.intersection(map(folded, record.cells))) if wanted else 0 for record in top]
     if max(found):
         best = [place for place, count in enumerate(found) if count == max(found)]
         return next((place for place in best if filled_width(top[place]) >= usual), best[0])
@@ -114,4 +120,6 @@ def _holds_data_below(records: list[Record], index: int) -> bool:
 
 def filled_width(record: Record) -> int:
     """Without empty cells at the end."""
+    if record.cells and record.cells[-1]:
+        return len(record.cells)
     return next((len(record.cells) - back for back, cell in enumerate(reversed(record.cells)) if cell), 0)

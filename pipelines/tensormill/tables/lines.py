@@ -3,6 +3,7 @@
 import codecs
 import logging
 from collections.abc import Iterator
+from itertools import islice
 
 from tensormill.errors import Refused
 from tensormill.tables import limits
@@ -36,22 +37,24 @@ def read_line_blocks(source: Source, encoding: str | None = None, name: str | No
     What could not be decoded is left as bytes that are not UTF-8, so decoding fails for that line alone.
     """
     held: list[bytes] = []
-    held_bytes, line, first = 0, 1, True
-    for block in _as_utf8(source, encoding_of(source, encoding, name), name):
+    held_bytes, blocks, encoding = 0, 0, encoding_of(source, encoding, name)
+    for block in _as_utf8(source, encoding, name):
         # A CR at the very end may be half of a CRLF, so it waits for the next block.
-        cut = max(block.rfind(b"\n"), block.rfind(b"\r", 0, len(block) - 1)) + 1
+        cut = max(last := block.rfind(b"\n"), block.rfind(b"\r", last + 1, len(block) - 1)) + 1
         if held_bytes + (block.find(b"\n") % (len(block) + 1) if cut else len(block)) > limits.LINE_BYTES:
+            # Counting lines is slow, so it is left until a message needs the number.
+            line = 1 + sum(lines.count(b"\n") for lines in islice(read_line_blocks(source, encoding, name), blocks))
             raise Refused(
                 f"{name_of(source, name)}, line {line}: longer than the limit of {limits.LINE_BYTES >> 20} MiB. "
                 "Split it, or check that this is the right file."
             )
         if cut:
-            lines = _with_plain_ends(b"".join([*held, block[:cut]]), first)
-            line, held, held_bytes, first = line + lines.count(b"\n"), [], 0, False
+            lines = _with_plain_ends(b"".join([*held, memoryview(block)[:cut]]), not blocks)
+            held, held_bytes, blocks = [], 0, blocks + 1
             yield lines
         held.append(block[cut:])
         held_bytes += len(block) - cut
-    if rest := _with_plain_ends(b"".join(held), first):
+    if rest := _with_plain_ends(b"".join(held), not blocks):
         yield rest if rest.endswith(b"\n") else rest + b"\n"
 
 

@@ -129,6 +129,8 @@ def _longest_run(head: list[tuple[int, bytes]], delimiter: str, *, must_split: b
     run = max(
         reversed(runs), key=lambda run: len(run) * (1 + sum(_kind(cell) == "datum" for cell in run[-1].cells[:3]))
     )
+    if len(runs[-1]) >= 10 and runs[-1][-1] is records[-1]:
+        run = runs[-1]  # it reaches the end, so a longer run above it is a list of settings
     kinds = [Counter(map(_kind, column)) for column in zip(*(record.cells for record in run[-50:]), strict=True)]
     numeric = [place for place, count in enumerate(kinds) if count["datum"] > count["text"]]
     return _Rows(delimiter, records, run[-50:], numeric) if numeric else None

@@ -24,7 +24,7 @@ from tensormill.tables import dates, delimited, formats, numbers
 from tensormill.tables.cells import Ambiguous, Cells, blanks_in, mask_of
 from tensormill.tables.content import BadRow, Content
 from tensormill.tables.dialect import Dialect
-from tensormill.tables.lines import read_lines
+from tensormill.tables.lines import encoding_of, read_lines
 from tensormill.tables.names import folded
 from tensormill.tables.streams import Source, name_of, open_source
 
@@ -72,14 +72,21 @@ class Table:
 
     def read(self) -> "Chunk":
         """Every row at once."""
-        chunks = list(self.chunks())
+        chunks = [chunk for chunk in self.chunks() if len(chunk) or chunk.bad or self.content.delimiter is None]
         if len(chunks) == 1:
             return chunks[0]
-        columns = {
-            n: pa.concat_arrays([c.columns[n] for c in chunks] or [pa.array([], pa.string())]) for n in self.columns
-        }
+        columns = {name: self._joined([chunk.columns[name] for chunk in chunks]) for name in self.columns}
         lines = np.concatenate([np.empty(0, np.int64), *(chunk.lines for chunk in chunks)])
         return Chunk(self, lines, columns, [row for chunk in chunks for row in chunk.bad])
+
+    def _joined(self, parts: list[Any]) -> Any:
+        """A column that was wanted as numbers may have come as text in some chunks, and is then text throughout."""
+        if len({part.type for part in parts}) > 1:
+            mark = delimited.decimal_mark(self.dialect, self.content.decimals)
+            parts = [
+                p if p.type == pa.string() else pc.replace_substring(p.cast(pa.string()), ".", mark) for p in parts
+            ]
+        return pa.concat_arrays(parts or [pa.array([], pa.string())])
 
     def style(self, kind: str, column: str, decide: Callable[[], str | None]) -> str | None:
         """A column's decimal mark or date order: the first rows that show it settle it for the whole file."""
@@ -123,8 +130,9 @@ class Chunk:
         """float64. true and false are 1 and 0."""
         column = self.raw(name)
         if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
-            values = np.array(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
-            return Cells(values, mask_of(column.is_null()), np.zeros(len(self), bool))
+            values = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False, writable=True)
+            blank = mask_of(column.is_null()) if column.null_count else np.zeros(len(self), bool)
+            return Cells(values, blank, np.zeros(len(self), bool))
         if pa.types.is_boolean(column.type):
             return replace(self, columns={name: column.cast(pa.int8())}).numbers(name)
         text = self.text(name)
@@ -201,13 +209,14 @@ def open_table(
     multiline: bool = True,
     layout: Literal["table", "logger", "literal"] = "table",
     columns: Sequence[str] = (),
+    numbers: Sequence[str] = (),
 ) -> Table:
     """The format is told from the content. `expect` are names that the header may have, which helps to find it
     below a title. `name` is for messages. Without `multiline`, a quoted cell must end on its own line.
 
     The `layout` says how delimited text is read. "logger" skips a preamble, rows of units and comments, and keeps
     rows whose cells are all empty. "literal" guesses nothing and trims nothing. `columns` names the columns of a file
-    without a header.
+    without a header. `numbers` are columns that will only be read as numbers, which is then quicker.
     """
     name = name_of(source, name)
     if layout == "literal":
@@ -218,11 +227,14 @@ def open_table(
         raise Refused(f"{name}: this is {_OTHER_FORMATS[magic]}. Save the table as CSV, JSON lines or Parquet.")
     if magic == b"PAR1":
         return Table(name, formats.parquet(source, name), dialect)
-    start = _first_characters(source, dialect, name)
+    decoded = replace(dialect, encoding=encoding_of(source, dialect.encoding, name))
+    start = _first_characters(source, decoded, name)
     if start.startswith((b"[{", b"{")) or name.lower().endswith((".jsonl", ".ndjson")):
-        return Table(name, formats.json_lines(source, dialect, name, array=start.startswith(b"[{")), dialect)
+        return Table(name, formats.json_lines(source, decoded, name, array=start.startswith(b"[{")), dialect)
     logger = layout == "logger"
-    content = delimited.delimited(source, dialect, expect, name, multiline=multiline, logger=logger, columns=columns)
+    content = delimited.delimited(
+        source, decoded, expect, name, multiline=multiline, logger=logger, columns=columns, numbers=numbers
+    )
     return Table(name, content, dialect)
 
 

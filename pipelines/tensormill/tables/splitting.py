@@ -6,7 +6,8 @@ have an unusual number of cells, are read in Python by `records`, and are then m
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,9 @@ class RowRules:
     Most lines have `usual_cells` cells. Rows whose cells are all empty are dropped, unless `keep_empty` is set; blank
     lines always are. Lines that start with `comment`, or whose first cell is one of the `headings`, are dropped too.
     `literal` rows are not trimmed, and must have exactly their width.
+
+    The columns at the places in `numbers` come as float64 instead of text wherever a whole block has only plain numbers
+    with this `decimal` mark in them, which saves making the text.
     """
 
     delimiter: str
@@ -44,6 +48,8 @@ class RowRules:
     keep_empty: bool = False
     comment: bytes | None = None
     headings: tuple[str, ...] = ()
+    numbers: tuple[int, ...] = ()
+    decimal: str = "."
 
 
 def split_rows(blocks: Iterable[bytes], first_line: int, rules: RowRules) -> Iterator[Piece]:
@@ -51,16 +57,19 @@ def split_rows(blocks: Iterable[bytes], first_line: int, rules: RowRules) -> Ite
     source, reader = iter(blocks), RecordReader(rules.delimiter, multiline=rules.multiline)
     rest, is_last = b"", False
     while not is_last:
-        held, size, count = [rest], 0, 0
+        held, size, count = [rest] if rest else [], 0, 0
         # What is left over is an unfinished record. At least doubling it keeps the time linear.
-        while size <= len(rest) or (count < PIECE_ROWS and size < PIECE_BYTES):
+        while size <= len(rest) or (count < PIECE_ROWS and size < PIECE_BYTES and not rules.numbers):
             if is_last := (data := next(source, None)) is None:
                 break
             held.append(data or b"")
-            size, count = size + len(held[-1]), count + int(np.count_nonzero(np.frombuffer(held[-1], np.uint8) == 10))
+            size += len(held[-1])
+            count += 0 if rules.numbers else int(np.count_nonzero(np.frombuffer(held[-1], np.uint8) == 10))
         block = _Block(b"".join(held), first_line, rules, reader)
         del held
-        yield block.read(is_last=is_last)
+        yield (piece := block.read(is_last=is_last))
+        if rules.numbers and pa.types.is_string(piece.columns[rules.numbers[0]].type):
+            rules = replace(rules, numbers=())  # the next blocks would probably be read twice as well
         rest, first_line = block.data[block.starts[block.count] :], first_line + block.count
 
 
@@ -79,12 +88,16 @@ class _Block:
         units = self._text(np.append(firsts, self.count))
         if not wanted.all():
             units, firsts = units.filter(wanted), firsts[wanted]
-        columns, refused = _read_with_arrow(units, self._rules)
+        data = self.data if wanted.all() and self.starts[self.count] == len(self.data) else bytes_of(units)
+        if self._rules.numbers and not self._records and (columns := _read_numbers(units, data, self._rules)):
+            return self._merged(firsts + self._first_line, columns)
+        columns, refused = _read_with_arrow(units, data, self._rules)
         if refused and any(units[row].as_py().count(b"\n") > 1 for row in refused):
             # Two stray quotes may have joined lines that are rows of their own, so the lines are looked at one by one.
             self.count, self._records = len(self.starts) - 1, []
             firsts = np.flatnonzero(wanted := self._sound_lines(is_last))
-            columns, refused = _read_with_arrow(self._text(np.arange(self.count + 1)).filter(wanted), self._rules)
+            units = self._text(np.arange(self.count + 1)).filter(wanted)
+            columns, refused = _read_with_arrow(units, bytes_of(units), self._rules)
         for line in firsts[refused].tolist():
             self._read_in_python(line)
         return self._merged(np.delete(firsts, refused) + self._first_line, columns)
@@ -96,7 +109,7 @@ class _Block:
 
     def _sound_records(self, is_last: bool) -> tuple[NDArray[np.int64], NDArray[np.bool_]]:
         """The first line of each record, and whether Arrow is to read it. Other records are read here."""
-        if self._rules.multiline and not self._rules.comment and b'"' in self.data:
+        if self._rules.multiline and not self._rules.comment and not self._has_simple_quotes:
             # In sound text, a line ends a record exactly if an even number of quotes come before its end.
             quotes = np.searchsorted(np.flatnonzero(self._bytes == ord('"')), self.starts)
             bounds = np.flatnonzero(quotes % 2 == 0)
@@ -138,9 +151,20 @@ class _Block:
                 sound &= mask_of(pc.match_substring_regex(text, _UTF8))
         if rules.literal and b"\r" in self.data:
             sound &= ~mask_of(pc.match_substring(text, "\r"))
-        if rules.delimiter.isascii() and b'"' in self.data:
+        if rules.delimiter.isascii() and not self._has_simple_quotes:
             sound &= mask_of(pc.match_substring_regex(text, _sound_quoting(rules)))
         return sound
+
+    @cached_property
+    def _has_simple_quotes(self) -> bool:
+        """The quick check: each pair of quotes, if there are any, encloses a whole cell within one line."""
+        if b'"' not in self.data:
+            return True
+        quotes, mark = np.flatnonzero(self._bytes == ord('"')), ord(self._rules.delimiter)
+        if len(quotes) % 2 or self._rules.delimiter == " " or (np.searchsorted(quotes, self.starts) % 2).any():
+            return False
+        edges = np.concatenate([self._bytes[quotes[::2] - 1], self._bytes[quotes[1::2] + 1]])
+        return bool(((edges == mark) | (edges == 10)).all()) and not _has_space_before_quote(self.data)
 
     def _read_in_python(self, line: int) -> int:
         """Reads the record that starts on this line of the block, and returns the line after it."""
@@ -158,7 +182,7 @@ class _Block:
         rules, width = self._rules, self._rules.widths[-1]
         columns = columns if rules.literal else [_trimmed(column) for column in columns]
         kept = np.ones(len(lines), bool)
-        if rules.headings:
+        if rules.headings and pa.types.is_string(columns[0].type):
             kept &= ~mask_of(pc.is_in(columns[0], pa.array(rules.headings)))
         if not rules.keep_empty:
             kept &= _any_filled(columns, len(lines))
@@ -203,17 +227,34 @@ def _sound_quoting(rules: RowRules) -> str:
     return rf"^{cell}(?:{mark}{cell})*\n$"
 
 
-def _read_with_arrow(units: Any, rules: RowRules) -> tuple[list[Any], list[int]]:
-    """The text columns of those records that have the usual number of cells, and the places of the other records."""
+def _read_numbers(units: Any, data: bytes, rules: RowRules) -> list[Any] | None:
+    """The columns, with float64 where the rules ask for it; or None if anything is unusual and needs the text."""
+    try:
+        columns, refused = _read_with_arrow(units, data, rules, rules.numbers)
+    except pa.ArrowInvalid:
+        return None
+    # A float cannot hold every digit of a long integer, such as a time in ns.
+    arrays = (columns[place].to_numpy(zero_copy_only=False) for place in rules.numbers)
+    if refused or not len(units) or any(max(-np.fmin.reduce(one), np.fmax.reduce(one)) >= 2**53 for one in arrays):
+        return None
+    return columns if _any_filled(columns, len(units)).all() else None
+
+
+def _read_with_arrow(
+    units: Any, data: bytes, rules: RowRules, numbers: tuple[int, ...] = ()
+) -> tuple[list[Any], list[int]]:
+    """The columns of those records that have the usual number of cells, and the places of the other records.
+
+    `units` has a record in each cell, and `data` is the same records end to end.
+    """
     names, refused = [str(place) for place in range(rules.usual_cells)], []
     if not len(units):
         return [pa.array([], pa.string())] * len(names), []
-    data, mark = bytes_of(units), rules.delimiter
-    has_quotes = b'"' in data
+    mark, has_quotes = rules.delimiter, b'"' in data
     if mark == " " and not rules.literal and not has_quotes:
         words = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(units.cast(pa.string())))
         data = bytes_of(pc.binary_join_element_wise(pc.binary_join(words, " "), "", "\n"))
-    elif mark != " " and not rules.literal and has_quotes and b' "' in data:
+    elif mark != " " and not rules.literal and has_quotes and _has_space_before_quote(data):
         data = bytes_of(pc.replace_substring_regex(units, rf'(\x{ord(mark):02x}) +"', r'\1"'))
 
     def refuse(row: Any) -> str:
@@ -230,13 +271,22 @@ def _read_with_arrow(units: Any, rules: RowRules) -> tuple[list[Any], list[int]]
             ignore_empty_lines=False,
             invalid_row_handler=refuse,
         ),
-        pyarrow.csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(names, pa.string())),
+        pyarrow.csv.ConvertOptions(
+            check_utf8=False,
+            column_types={name: pa.float64() if place in numbers else pa.string() for place, name in enumerate(names)},
+            null_values=["", "NA"],
+            decimal_point=rules.decimal,
+        ),
     )
     return [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns], refused
 
 
+def _has_space_before_quote(data: bytes) -> bool:
+    return b" " in data and b' "' in data  # the search for one byte is many times quicker
+
+
 def _trimmed(column: Any) -> Any:
-    data = bytes_of(column)
+    data = bytes_of(column) if pa.types.is_string(column.type) else b""
     if not data.isascii() or any(space in data for space in _WHITESPACE):
         return pc.utf8_trim_whitespace(column)
     return column
@@ -245,7 +295,10 @@ def _trimmed(column: Any) -> Any:
 def _any_filled(columns: list[Any], rows: int) -> NDArray[np.bool_]:
     filled = np.zeros(rows, bool)
     for column in columns:
-        if (filled := filled | (pc.binary_length(column).to_numpy() > 0)).all():
+        is_text = pa.types.is_string(column.type)
+        if (
+            filled := filled | (pc.binary_length(column).to_numpy() > 0 if is_text else mask_of(column.is_valid()))
+        ).all():
             break
     return filled
 

@@ -1,6 +1,7 @@
 """The ways in which a table may give its rows' date and time: as text, in compact digits, or in several columns."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain
@@ -46,7 +47,7 @@ def calendar_clocks(chunk: Chunk, base: Stream, columns: list[str]) -> Iterator[
     # A date without a time may have the time in the next column, or in columns for the hour and the minute.
     days = [([column], found) for column, found in compact if found.endswith("%d")]
     days += [([c], one.time_format or "") for c in dates[:3] for one in _by_format(chunk, replace(base, time=c))]
-    days = [(used, found) for used, found in days if "%H" not in found and "%I" not in found]
+    days = [(used, found) for used, found in days if re.search("%[dj]", found) and not re.search("%[HIMS]", found)]
     for used, date_format in chain(_dates_in_parts(chunk, base, parts, numeric), days):
         for more, time_format in _times_beside(chunk, used, parts, clocks, numeric):
             yield _formatted(base, [*used, *more], f"{date_format} {time_format}".strip())
@@ -117,13 +118,19 @@ def _by_format(chunk: Chunk, stream: Stream) -> list[Stream]:
         with contextlib.suppress(ValueError):  # a format that has a directive twice
             if 2 * (stamps := read_stamps(chunk, way)).present.sum() > len(chunk):
                 readings[way] = stamps
-    best = best_readings(readings)
+    # The likeliest format that reads the most says which parts there are. Only their order is left to the times.
+    first = max(readings, key=lambda way: readings[way].present.sum(), default=stream)
+    best = best_readings({way: cells for way, cells in readings.items() if _parts_of(way) == _parts_of(first)})
     firsts = {min("ymd", key=lambda letter: _place_of(letter, way.time_format or "")) for way in best}
     if {"d", "m"} <= firsts and "." not in cells[0][:3]:
         error = Ambiguous(int(rows[0]), f'"{cells[0]}" does not show which number is the day and which the month.')
         place = chunk.place(error.row, stream.time_columns[0])
         raise Refused(f"{place}: {error} Add --date-order dmy or --date-order mdy.") from error
     return best[:1]
+
+
+def _parts_of(stream: Stream) -> list[str]:
+    return sorted(re.findall("%.", stream.time_format or ""))
 
 
 def _place_of(letter: str, time_format: str) -> int:

@@ -29,7 +29,9 @@ def possible_formats(cell: str, date_order: str | None = None) -> Iterator[str]:
     cell, has_zone = _ZONE.subn(r"\1\2", cell)
     tokens = [_directive_of(token, place) for place, token in enumerate(_TOKENS.findall(cell))]
     dates = _DATES_WITH_A_NAME if "%b" in tokens else ("GVu",) if "W" in tokens else _DATES
-    for order in [date + time for date in dates for time in _TIMES] + list(_OTHER_ORDERS):
+    for order in [date + time for date in dates for time in (_TIMES if date not in ("Ym", "mY", "Y") else [""])] + list(
+        _OTHER_ORDERS
+    ):
         written = "".join(letter for letter in order.lower() if letter in "ymd")[:3]
         if date_order and "m" in order and "d" in order and written != date_order and not order.startswith(("Y", "H")):
             continue
@@ -85,7 +87,7 @@ def _assigned(tokens: list[str], order: str) -> str | None:
 
 def _is_plausible(time_format: str, order: str) -> bool:
     """Hours are not followed by a slash or a hyphen, nor days and months by a colon, except as in 2026:03:14."""
-    if re.search(r"%[yYmd][.]%H$|%[dmy]:%[dmy]", time_format.replace("%Y:%m:%d", "")):
+    if re.search(r"(?<![.,:S])%f|%[yYmd][.]%H$|%[dmy]:%[dmy]", time_format.replace("%Y:%m:%d", "")):
         return False
     is_undated = not set(order) & set("YyGd")
     if is_undated and (len(order) < 2 or re.search(r"[-/]|%H\.%M$", time_format)):

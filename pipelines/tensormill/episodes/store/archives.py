@@ -13,7 +13,7 @@ import zstandard
 
 from tensormill import Refused
 from tensormill.episodes.rejected import UNREADABLE, Rejected
-from tensormill.tables import read_blocks
+from tensormill.tables import is_packed, read_blocks
 
 Content: TypeAlias = Any
 """Bytes, or an Arrow buffer: a slice of the unpacked archive that is not copied, and unlike a memoryview pickles."""
@@ -56,6 +56,9 @@ def zip_members(packed: bytes, name: str, limit: int) -> dict[str, Content]:
 
 def unpacked(packed: bytes, name: str, limit: int) -> bytes:
     """The content of gzip or zstd frames, each of which must end properly. Anything else is returned as it is."""
+    if not is_packed(packed):
+        check_size(len(packed), name, limit)
+        return packed
     blocks, size = [], 0
     try:
         for block in read_blocks(packed, name):

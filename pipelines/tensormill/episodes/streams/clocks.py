@@ -110,7 +110,7 @@ def _numeric(chunk: Chunk, column: str, unit: str) -> Cells:
 def _spelled(chunk: Chunk, columns: list[str]) -> tuple[Cells, int | None]:
     """Dates in a common spelling, and the period of the clock if they are only times of day."""
     text, period_ns = joined_text(chunk, columns), None
-    if len(columns) == 1 and (pc.min(pc.find_substring(text, ":")).as_py() or 0) <= 2:  # -1 without a colon
+    if len(columns) == 1 and not _are_dashed(text):
         if pc.any(pc.match_substring_regex(text, BASIC_ISO)).as_py():
             text = with_separators(text)
         is_undated = pc.match_substring_regex(text, TIME_OF_DAY)
@@ -119,6 +119,11 @@ def _spelled(chunk: Chunk, columns: list[str]) -> tuple[Cells, int | None]:
             period_ns = 24 * _HOUR_NS if 2 * undated > len(text) - text.null_count else None
     # The text stands in for the column of days, which is where a later chunk shows the order of day and month.
     return replace(chunk, columns={columns[0]: text}).stamps(columns[0]), period_ns
+
+
+def _are_dashed(text: Any) -> bool:
+    """A quick sign that no cell is a bare time of day or in compact digits: all have a hyphen as in 2026-03-14."""
+    return pc.all(pc.equal(pc.binary_slice(text.cast(pa.binary()), 4, 5), b"-")).as_py() is not False
 
 
 def _format_of_parts(chunk: Chunk, stream: Stream, columns: list[str]) -> str | None:

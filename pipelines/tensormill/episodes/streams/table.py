@@ -34,6 +34,9 @@ def open_stream_table(source: Path | bytes, name: str, stream: Stream) -> Table:
     dialects = [stream.dialect]
     if not stream.dialect.delimiter and stream.delimiter not in _USUAL:
         dialects.append(replace(stream.dialect, delimiter=stream.delimiter))
+    numeric_time = (stream.time,) if stream.unit != "iso" else ()
+    texts = {stream.label, *(() if numeric_time else stream.time_columns)}
+    numbers = [column for column in (*numeric_time, *stream.fields) if column and column not in texts]
     tried: list[Table | Refused] = []
     for is_logger in [True] if stream.logger_layout or stream.rate_hz or stream.columns else [False, True]:
         for dialect in dialects:
@@ -45,6 +48,7 @@ def open_stream_table(source: Path | bytes, name: str, stream: Stream) -> Table:
                     name=name,
                     layout="logger" if is_logger else "table",
                     columns=stream.columns,
+                    numbers=numbers,
                 )
             except Refused as error:
                 tried.append(error)
