@@ -48,7 +48,7 @@ def parquet(source: Source, name: str) -> Content:
     def batches(*, only_schema: bool = False) -> Iterator[Any]:
         with open_source(source, name) as raw:
             try:
-                file = pq.ParquetFile(raw, pre_buffer=False)
+                file = pq.ParquetFile(pa.BufferReader(source) if isinstance(source, bytes) else raw, pre_buffer=False)
                 # Rows of numbers alone are small, so more of them are taken at a time.
                 is_small = len(file.schema) <= 32 and all(
                     pa.types.is_primitive(kind) for kind in file.schema_arrow.types

@@ -103,6 +103,10 @@ def read_records(lines: list[tuple[int, bytes]], delimiter: str, *, multiline: b
     """The records of some consecutive lines, such as a file's first."""
     data, reader = b"".join(content + b"\n" for _, content in lines), RecordReader(delimiter, multiline=multiline)
     start, line = 0, lines[0][0] if lines else 1
+    if b'"' not in data and data.isascii():  # the usual case, in one step
+        rows = (text.split(None if delimiter == " " else delimiter) for text in data.decode().split("\n")[:-1])
+        yield from (Record(number, list(map(str.strip, cells))) for number, cells in enumerate(rows, line))
+        return
     while start < len(data):
         record, end = reader.read(data, start, line)
         yield record

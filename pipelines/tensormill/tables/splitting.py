@@ -60,17 +60,35 @@ def split_rows(blocks: Iterable[bytes], first_line: int, rules: RowRules) -> Ite
         held, size, count = [rest] if rest else [], 0, 0
         # What is left over is an unfinished record. At least doubling it keeps the time linear.
         while size <= len(rest) or (count < PIECE_ROWS and size < PIECE_BYTES and not rules.numbers):
-            if is_last := (data := next(source, None)) is None:
+            if is_last := (more := next(source, None)) is None:
                 break
-            held.append(data or b"")
+            held.append(more or b"")
             size += len(held[-1])
             count += 0 if rules.numbers else int(np.count_nonzero(np.frombuffer(held[-1], np.uint8) == 10))
-        block = _Block(b"".join(held), first_line, rules, reader)
+        data = b"".join(held)
         del held
+        if piece := _piece_of_plain_lines(data, first_line, rules):
+            yield piece
+            rest, first_line = b"", first_line + len(piece.lines)
+            continue
+        block = _Block(data, first_line, rules, reader)
         yield (piece := block.read(is_last=is_last))
         if rules.numbers and pa.types.is_string(piece.columns[rules.numbers[0]].type):
             rules = replace(rules, numbers=())  # the next blocks would probably be read twice as well
         rest, first_line = block.data[block.starts[block.count] :], first_line + block.count
+
+
+def _piece_of_plain_lines(data: bytes, first_line: int, rules: RowRules) -> Piece | None:
+    """The usual block of a sensor's table, in which every line is a row, needs no search for its lines' ends."""
+    is_plain = rules.numbers and rules.usual_cells == rules.widths[-1] and rules.delimiter in ",;\t|" and data.isascii()
+    if not is_plain or b'"' in data or (rules.comment and rules.comment in data) or not data:
+        return None
+    if (columns := _read_numbers(data, rules)) is None:
+        return None
+    columns = [_trimmed(column) for column in columns]
+    if not _any_filled(columns, len(columns[0])).all() or _are_headings(columns[0], rules).any():
+        return None
+    return Piece(np.arange(first_line, first_line + len(columns[0])), columns, [])
 
 
 class _Block:
@@ -88,16 +106,17 @@ class _Block:
         units = self._text(np.append(firsts, self.count))
         if not wanted.all():
             units, firsts = units.filter(wanted), firsts[wanted]
-        data = self.data if wanted.all() and self.starts[self.count] == len(self.data) else bytes_of(units)
-        if self._rules.numbers and not self._records and (columns := _read_numbers(units, data, self._rules)):
+        is_whole = wanted.all() and self.starts[self.count] == len(self.data)
+        data = _for_arrow(units, self.data if is_whole else bytes_of(units), self._rules)
+        if self._rules.numbers and not self._records and (columns := _read_numbers(data, self._rules)):
             return self._merged(firsts + self._first_line, columns)
-        columns, refused = _read_with_arrow(units, data, self._rules)
+        columns, refused = _read_with_arrow(data, self._rules)
         if refused and any(units[row].as_py().count(b"\n") > 1 for row in refused):
             # Two stray quotes may have joined lines that are rows of their own, so the lines are looked at one by one.
             self.count, self._records = len(self.starts) - 1, []
             firsts = np.flatnonzero(wanted := self._sound_lines(is_last))
             units = self._text(np.arange(self.count + 1)).filter(wanted)
-            columns, refused = _read_with_arrow(units, bytes_of(units), self._rules)
+            columns, refused = _read_with_arrow(_for_arrow(units, bytes_of(units), self._rules), self._rules)
         for line in firsts[refused].tolist():
             self._read_in_python(line)
         return self._merged(np.delete(firsts, refused) + self._first_line, columns)
@@ -181,9 +200,7 @@ class _Block:
         """Arrow's rows and Python's, fitted to the table's width and in the file's order."""
         rules, width = self._rules, self._rules.widths[-1]
         columns = columns if rules.literal else [_trimmed(column) for column in columns]
-        kept = np.ones(len(lines), bool)
-        if rules.headings and pa.types.is_string(columns[0].type):
-            kept &= ~mask_of(pc.is_in(columns[0], pa.array(rules.headings)))
+        kept = ~_are_headings(columns[0], rules)
         if not rules.keep_empty:
             kept &= _any_filled(columns, len(lines))
         elif rules.literal and len(columns) == 1:
@@ -219,7 +236,7 @@ def _sound_quoting(rules: RowRules) -> str:
     elif rules.delimiter == " ":
         cell = rf"(?:{quoted}|[!#-~]+)"
     else:
-        # Arrow knows a quote only at the very start of a cell, so `_read_with_arrow` removes the spaces before one.
+        # Arrow knows a quote only at the very start of a cell, so `_for_arrow` removes the spaces before one.
         # That also changes a quoted cell in which a doubled quote follows a delimiter and spaces.
         inner = rf'(?:[^"{mark}]|""|{mark}(?:{mark}| +{mark})*(?:""|[^" {mark}]| +[^" {mark}]))*(?:{mark}[ {mark}]*)?'
         cell = rf'(?:"{inner}"| *(?:[^" {mark}\n][^{mark}\n]*)?)'
@@ -227,35 +244,39 @@ def _sound_quoting(rules: RowRules) -> str:
     return rf"^{cell}(?:{mark}{cell})*\n$"
 
 
-def _read_numbers(units: Any, data: bytes, rules: RowRules) -> list[Any] | None:
+def _read_numbers(data: bytes, rules: RowRules) -> list[Any] | None:
     """The columns, with float64 where the rules ask for it; or None if anything is unusual and needs the text."""
     try:
-        columns, refused = _read_with_arrow(units, data, rules, rules.numbers)
+        columns, _ = _read_with_arrow(data, rules, rules.numbers)
     except pa.ArrowInvalid:
         return None
     # A float cannot hold every digit of a long integer, such as a time in ns.
     arrays = (columns[place].to_numpy(zero_copy_only=False) for place in rules.numbers)
-    if refused or not len(units) or any(max(-np.fmin.reduce(one), np.fmax.reduce(one)) >= 2**53 for one in arrays):
+    if not len(columns[0]) or any(max(-np.fmin.reduce(one), np.fmax.reduce(one)) >= 2**53 for one in arrays):
         return None
-    return columns if _any_filled(columns, len(units)).all() else None
+    return columns if _any_filled(columns, len(columns[0])).all() else None
 
 
-def _read_with_arrow(
-    units: Any, data: bytes, rules: RowRules, numbers: tuple[int, ...] = ()
-) -> tuple[list[Any], list[int]]:
+def _for_arrow(records: Any, data: bytes, rules: RowRules) -> bytes:
+    """The records end to end, as `data` has them, without the spaces that Arrow would take for cells or for text."""
+    if rules.literal or not data:
+        return data
+    if rules.delimiter == " " and b'"' not in data:
+        words = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(records.cast(pa.string())))
+        return bytes_of(pc.binary_join_element_wise(pc.binary_join(words, " "), "", "\n"))
+    if rules.delimiter != " " and b'"' in data and _has_space_before_quote(data):
+        return bytes_of(pc.replace_substring_regex(records, rf'(\x{ord(rules.delimiter):02x}) +"', r'\1"'))
+    return data
+
+
+def _read_with_arrow(data: bytes, rules: RowRules, numbers: tuple[int, ...] = ()) -> tuple[list[Any], list[int]]:
     """The columns of those records that have the usual number of cells, and the places of the other records.
 
-    `units` has a record in each cell, and `data` is the same records end to end.
+    With `numbers`, such a record or a cell that is no number raises `ArrowInvalid` instead.
     """
-    names, refused = [str(place) for place in range(rules.usual_cells)], []
-    if not len(units):
+    names, refused, has_quotes = [str(place) for place in range(rules.usual_cells)], [], b'"' in data
+    if not data:
         return [pa.array([], pa.string())] * len(names), []
-    mark, has_quotes = rules.delimiter, b'"' in data
-    if mark == " " and not rules.literal and not has_quotes:
-        words = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(units.cast(pa.string())))
-        data = bytes_of(pc.binary_join_element_wise(pc.binary_join(words, " "), "", "\n"))
-    elif mark != " " and not rules.literal and has_quotes and _has_space_before_quote(data):
-        data = bytes_of(pc.replace_substring_regex(units, rf'(\x{ord(mark):02x}) +"', r'\1"'))
 
     def refuse(row: Any) -> str:
         refused.append(row.number - 1)
@@ -265,11 +286,11 @@ def _read_with_arrow(
         pa.BufferReader(data),
         pyarrow.csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
         pyarrow.csv.ParseOptions(
-            delimiter=mark,
+            delimiter=rules.delimiter,
             quote_char='"' if has_quotes else False,
             newlines_in_values=has_quotes,
             ignore_empty_lines=False,
-            invalid_row_handler=refuse,
+            invalid_row_handler=None if numbers else refuse,
         ),
         pyarrow.csv.ConvertOptions(
             check_utf8=False,
@@ -283,6 +304,12 @@ def _read_with_arrow(
 
 def _has_space_before_quote(data: bytes) -> bool:
     return b" " in data and b' "' in data  # the search for one byte is many times quicker
+
+
+def _are_headings(first_column: Any, rules: RowRules) -> NDArray[np.bool_]:
+    if rules.headings and pa.types.is_string(first_column.type):
+        return mask_of(pc.is_in(first_column, pa.array(rules.headings)))
+    return np.zeros(len(first_column), bool)
 
 
 def _trimmed(column: Any) -> Any:

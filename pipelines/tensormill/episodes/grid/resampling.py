@@ -18,7 +18,9 @@ from tensormill.episodes.streams.readings import Readings
 from tensormill.episodes.streams.samples import Samples
 from tensormill.toolkit import paged_array, release_pages
 
-BLOCK_VALUES = 2 << 20
+BLOCK_VALUES = 1 << 17
+"""Few enough that a block and its working arrays stay in the processor's cache."""
+
 HELD_VALUES = 16 << 20
 
 

@@ -81,6 +81,8 @@ def stamp_cells(chunk: Chunk, stream: Stream) -> Cells:
 
 def number_cells(chunk: Chunk, field: str) -> Cells:
     if column := chunk.table.find(field):
+        if pa.types.is_float64((raw := chunk.raw(column)).type) and not raw.null_count:  # Its memory is only read.
+            return Cells(raw.to_numpy(), np.zeros(len(chunk), bool), np.zeros(len(chunk), bool))
         return chunk.numbers(column)
     numbers = as_numbers(_inner_values(chunk, field))
     return Cells(numbers, np.isnan(numbers), np.zeros(len(chunk), bool))
