@@ -22,7 +22,7 @@ def test_a_straggler_is_named_once_and_again_when_it_has_taken_far_longer():
         activities = [Activity(task(90, 93), "w1", (91, 92), seconds), Activity(task(93, 94))]
         rows = watch.rows([Activity(task(95, 99), "w2", (95, 98), 25), *activities], progress(90), slots=8)
     assert rows == [("w1", "key91", 100, True), ("w2", "key95 and 2 more", 25, False)]
-    line = "stage: slow: key91 has taken {} s on w1, where the average is 4 s; 6 other workers are idle"
+    line = "stage: slow: key91 has taken {} s on w1, where an item's average is 4 s; 6 other workers are idle"
     assert said == [line.format(25), line.format(100)]
 
 

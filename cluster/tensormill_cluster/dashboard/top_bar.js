@@ -8,6 +8,10 @@
   link.title = "Items done, workers, jobs and failures";
   link.style.cssText = "font-weight: bold; white-space: nowrap; font-variant-numeric: tabular-nums";
   document.getElementById("dask-logo").after(entry);
+  const bar = document.getElementById("myTopnav");
+  for (const one of bar.querySelectorAll("li:not(#dask-logo) > a")) one.style.paddingInline = "10px";
+  // The bar floats above the plots, and our entry can make it wrap in a narrow window.
+  new ResizeObserver(() => (document.body.style.paddingTop = `max(3rem, ${bar.offsetHeight + 4}px)`)).observe(bar);
 
   async function refresh() {
     try {

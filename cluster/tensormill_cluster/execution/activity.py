@@ -20,6 +20,7 @@ class ActivityReader(Generic[Task]):
         self._crumbs, self._workers = crumbs, workers
         self._first_seen: dict[tuple[str, tuple[int, int] | None], float] = {}
         self._due_at = 0.0
+        self.connected = 0  # How many workers there were at the last reading.
 
     @property
     def is_due(self) -> bool:
@@ -29,6 +30,7 @@ class ActivityReader(Generic[Task]):
         """Return an entry for each of these named tasks. A large cluster is read less often, to spare its storage."""
         now, found, seen = time.monotonic(), [], {}
         alive = self._workers() if tasks else ()  # A lost worker's breadcrumb stays for a while.
+        self.connected = len(alive)
         for name, task in tasks.items():
             if (crumb := read_breadcrumb(self._crumbs, name)) and crumb.worker in alive:
                 seen[name, crumb.span] = since = self._first_seen.get((name, crumb.span), now)

@@ -80,6 +80,11 @@ class DaskExecutor(Generic[Task, Result]):
     def slots(self) -> int:
         return min(self._cluster.slots, self._limit.count) if self._limit else self._cluster.slots
 
+    @property
+    def connected(self) -> int:
+        """How many of the `slots` have a worker. The others may still wait in a job queue."""
+        return min(self.slots, self._activity.connected)
+
     def submit(self, tasks: Sequence[Task]) -> None:
         wrapped = [_OpaqueTask(task) for task in tasks]
         name = f"{self._name}-{secrets.token_hex(16)}"

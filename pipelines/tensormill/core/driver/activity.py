@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from tensormill.core.contract.events import Progress
+from tensormill.core.worker.messages import SETUP_SPAN
 from tensormill_cluster.execution.executor import Activity
 
 _SLOW_S, _TIMES_THE_USUAL = 10.0, 5
-_SLOW_AT_FIRST_S = 60.0  # This applies until an item has finished.
+_SLOW_AT_FIRST_S = 60.0  # This applies until an item has finished, and to setting up and writing.
 _NAMED_AT_ONCE, _AGAIN_AFTER_TIMES = 3, 4
 
 
@@ -30,8 +31,8 @@ class ActivityWatch:
         usual_s = _usual_s(progress, slots)
         rows = []
         for one in sorted((one for one in activities if one.worker), key=lambda one: -one.seconds):
-            count = max(1, one.span[1] - one.span[0]) if one.span else 1
-            slow_s = _SLOW_AT_FIRST_S if usual_s is None else max(_SLOW_S, _TIMES_THE_USUAL * usual_s * count)
+            count = one.span[1] - one.span[0] if one.span else 0
+            slow_s = max(_SLOW_S, _TIMES_THE_USUAL * usual_s * count) if usual_s and count else _SLOW_AT_FIRST_S
             rows.append(WorkerRow(one.worker, _item(one), one.seconds, one.seconds >= slow_s))
         self._name_stragglers([row for row in rows if row.straggler], usual_s, slots - len(rows))
         return rows
@@ -40,7 +41,7 @@ class ActivityWatch:
         known = {row.item: self._named_at_s.get(row.item, 0.0) for row in stragglers}
         due = [row for row in stragglers if row.seconds >= _AGAIN_AFTER_TIMES * known[row.item]]
         self._named_at_s = known | {row.item: row.seconds for row in due}
-        usual = "" if usual_s is None else f", where the average is {float(f'{usual_s:.2g}'):g} s"
+        usual = "" if usual_s is None else f", where an item's average is {float(f'{usual_s:.2g}'):g} s"
         waiting = f"; {idle} other worker{'s are' if idle > 1 else ' is'} idle" if idle > 0 else ""
         for row in due[:_NAMED_AT_ONCE]:
             self._say(f"{self._stage}: slow: {row.item} has taken {row.seconds:.0f} s on {row.worker}{usual}{waiting}")
@@ -69,11 +70,11 @@ def _usual_s(progress: Progress | None, slots: int) -> float | None:
 
 
 def _item(activity: Activity[Any]) -> str:
-    if activity.span is None:
-        return "(reading or writing a part)"
-    (first, last), task = activity.span, activity.task
-    if first < 0:
+    if activity.span == SETUP_SPAN:
         return "(setting up)"
+    if activity.span is None or activity.span[0] < 0:
+        return "(reading or writing files)"
+    (first, last), task = activity.span, activity.task
     if not hasattr(task, "keys"):
         return f"task {first + 1}"
     key = task.keys[first - task.start].as_py() if 0 <= first - task.start < len(task.keys) else f"item {first}"

@@ -132,7 +132,7 @@ class Session:
 
         def follow(activities: list[Activity[A]]) -> None:
             progress = self._dashboard.stages.get(workload.name)
-            self._dashboard.workers = watch.rows(activities, progress, executor.slots)
+            self._dashboard.workers = watch.rows(activities, progress, executor.connected)
             cluster.demand = demand(activities, progress)
 
         executor = DaskExecutor(cluster, workload, self.crumbs, follow)
