@@ -33,6 +33,7 @@ import os, time
 
 def load(path):
     (path.parents[1] / "pids" / str(os.getpid())).touch()
+    time.sleep(4)  # Items this slow each get a task of their own.
     while int(path.stem) and len(os.listdir(path.parents[1] / "pids")) < WORKERS:
         time.sleep(1)
     return {"pid": os.getpid()}
@@ -75,7 +76,7 @@ def crashes(folder, options):
 
 def workers(folder, options):
     """Each item waits until every worker has one, under a soft limit of 1,024 open files."""
-    settings = inputs(folder, 2 * options.workers, WAITS.replace("WORKERS", str(options.workers)))
+    settings = inputs(folder, 3 * options.workers, WAITS.replace("WORKERS", str(options.workers)))
     (folder / "pids").mkdir()
     resource.setrlimit(resource.RLIMIT_NOFILE, (1024, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
     flags = [f"--{name}={value}" for name, value in settings.items()]
