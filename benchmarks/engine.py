@@ -1,10 +1,19 @@
 """What the engine itself costs: starting, finding nothing to do, and sharing out small items."""
 
 import shutil
+import statistics
+import tempfile
+import time
+from pathlib import Path
 
 import pyarrow.parquet as pq
 
+from benchmarks import engine_jobs
 from benchmarks.measure import ROOT, Figure, at_most, footprint, python, tensormill
+from tensormill.core import build as engine
+from tensormill.core.contract.options import Options
+from tensormill.files.pipeline import Files
+from tensormill_cluster.execution.in_process import InProcessExecutor
 
 
 def make_files(folder, count):
@@ -27,11 +36,30 @@ def run(folder, scale):
     yield from small_build(folder)
     yield from against_pool(folder, round(8_000 * scale))
     yield from many_inputs(folder, round(70_000 * scale))
+    yield tracking(folder / "five")
 
 
 def growth(folder, scale):
     raw = make_files(folder / "raw", round(700_000 * scale))
     yield footprint(f"{700_000 * scale:,.0f} small files", build(raw, "quick", folder / "out"), folder / "out")
+
+
+def tracking(raw):
+    """The same items in this process, with the files that they open tracked and not. CPU time, in turns."""
+
+    def cpu_s(tracked):
+        pipeline = Files(inputs=raw, function=engine_jobs.quick)
+        pipeline._runs_user_code = tracked
+        with tempfile.TemporaryDirectory() as out:
+            start = time.process_time()
+            count = engine.build(pipeline, Path(out), Options(), executors=InProcessExecutor).rows
+            return (time.process_time() - start) / count
+
+    without, tracked = (
+        statistics.median(times) for times in zip(*((cpu_s(False), cpu_s(True)) for _ in range(5)), strict=True)
+    )
+    how = f"an item takes {1e6 * tracked:.0f} and {1e6 * without:.0f} us beside its function"
+    return at_most("tracking opened files, as a share of a 5 ms item", 100 * (tracked - without) / 0.005, 3, how, "%")
 
 
 def small_build(folder):

@@ -3,6 +3,7 @@
 For a longer run: HISTORIES=1000 pytest tests/core/test_histories.py
 """
 
+import importlib.metadata
 import itertools
 import json
 import os
@@ -11,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pytest
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
@@ -195,6 +197,12 @@ class Histories(RuleBasedStateMachine):
     def check_versions(self):
         for manifest, _ in kept_versions(dataset_store(self.out)) if self.versions else ():
             assert contents(self.out, version=manifest.version) == self.versions[manifest.version][0]
+
+
+@pytest.fixture(autouse=True)
+def no_installed_pipelines(monkeypatch):
+    """Searching all installed packages for entry points would take most of this test's time."""
+    monkeypatch.setattr(importlib.metadata, "entry_points", lambda group: importlib.metadata.EntryPoints())
 
 
 TestHistories = Histories.TestCase

@@ -38,3 +38,14 @@ def test_a_released_dataset_grows_without_being_built_again(build, tmp_path):
     summary = build("files", **files.settings(tmp_path, 13))
     assert (summary.items.reused, summary.items.built) == (12, 1)
     assert summary.digest == build("files", tmp_path / "fresh", **files.settings(tmp_path, 13)).digest
+
+
+def test_released_rows_lose_a_conflict_of_types_to_an_item_that_comes_before_them(quick, tmp_path):
+    unpacked(HERE / "format1/files.tar.xz", tmp_path)
+    settings = files.settings(tmp_path, 12)
+    (tmp_path / "raw/!first.txt").write_text("first 1")
+    (tmp_path / "my.py").write_text(
+        files.LOADER.replace('"name": path.stem', '"name": 7 if word == "first" else path.stem')
+    )
+    summary = quick("files", **settings, keep_built=True)
+    assert (summary.rows, summary.items.failed, verify(dataset_store(tmp_path / "out"))) == (1, 12, [])

@@ -126,8 +126,8 @@ def without_byte_code() -> Iterator[None]:
 def users_modules() -> dict[str, str]:
     """The file of each of the user's modules that is imported. It is empty for a folder with no `__init__.py`."""
     files = {name: file_of(module) for name, module in list(sys.modules.items()) if not name.startswith("__")}
-    own = {name: path for name, path in files.items() if os.path.splitext(path)[1] and is_users(name)}
-    own = {name: path for name, path in own.items() if path.endswith((".py", *EXTENSION_SUFFIXES))}
+    own = {name: path for name, path in files.items() if path and not is_installed(path)}
+    own = {name: path for name, path in own.items() if path.endswith((".py", *EXTENSION_SUFFIXES)) and is_users(name)}
     parents = {name.rsplit(".", cut)[0] for name in own for cut in range(1, name.count(".") + 1)}
     return {name: "" for name in parents if files.get(name) == ""} | own
 

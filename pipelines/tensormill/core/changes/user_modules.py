@@ -83,9 +83,10 @@ def is_users(module_name: str | None) -> bool:
 
 def file_of(module: object) -> str:
     """Read from the module's namespace, since some libraries' modules import more when asked for an attribute."""
-    with contextlib.suppress(AttributeError):
+    try:  # This runs for every imported module, where `contextlib.suppress` would double its time.
         return str(object.__getattribute__(module, "__dict__").get("__file__") or "")
-    return ""
+    except AttributeError:
+        return ""
 
 
 def sources_of(names: Iterable[str], folder: str | None = None) -> dict[str, Source]:

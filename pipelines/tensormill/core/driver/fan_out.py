@@ -143,7 +143,19 @@ class FanOut:
         if not (unlike or winners or losers):
             return
         history = history_of(target.store, [header.part.name for header in headers], ())
-        rules = Rules(self._decision.choice.accepted, winners=winners, losers=losers, retry_lost=False)
+        # The entries of a part of format 1 have no signatures of their own, so they lose together.
+        unsigned = (
+            h.part.name
+            for h, names in zip(headers, signed, strict=True)
+            if h.signatures is None and names.keys() & losers
+        )
+        rules = Rules(
+            self._decision.choice.accepted,
+            unfit_parts=frozenset(unsigned),
+            winners=winners,
+            losers=losers,
+            retry_lost=False,
+        )
         listing = self._decision.plan.listing
         plan = make_plan(target.store, target.scratch, target.source, listing, history, rules, self._session, unlike)
         built = min(self.totals.counts.built, plan.settled.reused)
@@ -151,6 +163,8 @@ class FanOut:
         self.totals.counts = replace(plan.settled, built=built, reused=plan.settled.reused - built)
         self.journal = replace(self.journal, run=self.journal.run + 1)
         self._compute(plan, final=True)
+        if any(header.part.rows and header.schema != self.schema for header in self.totals.headers):
+            raise Unfinished("Some rows changed their types while the schema was settled. Run the same command again.")
 
 
 def _signatures(store: Store, header: Header, *, by_values: bool) -> dict[str, list[str]]:

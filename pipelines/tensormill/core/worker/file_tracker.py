@@ -106,10 +106,13 @@ def _as_it_was(path: str, stamp: int, cwd: str) -> OpenedFile:
 
 
 def _words_in(name: str) -> set[str]:
-    """The stretches of a file's name that are not part of a longer word or number: "a1" is not in "data10.json"."""
+    """The stretches of a file's name that are not part of a longer word or number: "a1" is not in "data10.json".
+
+    One of one or two characters counts only at the start, or "model-v1.0.bin" would be the input of an item "0.txt".
+    """
     starts = [0, *(match.end() for match in re.finditer(r"[\W_]", name))]
     stops = [*(start - 1 for start in starts[1:]), len(name)]
-    return {name[start:stop] for start in starts for stop in stops if start < stop}
+    return {name[start:stop] for start in starts for stop in stops if stop - start > (2 if start else 0)}
 
 
 def _texts_in(value: Any) -> Iterator[str]:
