@@ -165,3 +165,31 @@ def test_a_file_that_is_renamed_to_serve_another_stream_rebuilds_its_episode(bui
     assert built(tmp_path / "raw", spec)[0]["mask"][:, 0].tolist() == [True, True, False]
     (tmp_path / "raw/e/left.csv").rename(tmp_path / "raw/e/right.csv")
     assert built(tmp_path / "raw")[0]["mask"][:, 0].tolist() == [True, False, True]
+
+
+def test_a_class_added_at_the_end_rebuilds_only_the_episodes_that_were_skipped_for_it(built, tmp_path):
+    for name, label in (("a", "sit"), ("b", "run"), ("c", "walk"), ("d", "jump")):
+        write(tmp_path / f"raw/{name}.csv", "t,v,what", [(k, k, label) for k in range(9)])
+    write(tmp_path / "raw/e.csv", "t,v,what", [(0, 0, "sit")])
+
+    def build(*classes, **options):
+        dataset = built(tmp_path / "raw", spec_with({"stream": "log", "field": "what", "classes": classes}), **options)
+        names = [dataset.info["classes"][y] for y in dataset.column("y")]
+        assert not dataset.stored.manifest.mixed
+        return built.summary.items.built, dict(zip(dataset.column("episode_id"), names, strict=True))
+
+    assert build("sit", "walk") == (2, {"a": "sit", "c": "walk"})
+    assert build("sit", "walk", "run") == (1, {"a": "sit", "b": "run", "c": "walk"})
+    assert build("sit", "walk", "run", "lie", "jump") == (1, {"a": "sit", "b": "run", "c": "walk", "d": "jump"})
+    digest = built.summary.digest
+    assert build("sit", "walk", "run", "lie", "jump", out_dir=tmp_path / "fresh")[0] == 4
+    assert built.summary.digest == digest
+    for options in ({}, {"keep_built": True}):
+        with pytest.raises(tensormill.Refused, match="--overwrite"):
+            build("walk", "sit", "run", "lie", "jump", **options)
+
+
+def test_a_new_draft_keeps_the_numbers_of_the_classes_in_the_one_that_it_replaces(draft, tmp_path):
+    for name, label, classes in (("a", "walk", ["walk"]), ("b", "run", ["walk", "run"])):
+        write(tmp_path / f"raw/{name}.csv", "t,v,what", [(k, k % 3, label) for k in range(20)])
+        assert draft(tmp_path / "raw", "--label", "what")[0]["labels"]["classes"] == classes

@@ -106,6 +106,11 @@ def test_a_flight_log_equals_pyulog(draft, built, small_pieces, name):
     assert "clocks_disagree" not in dataset[0]["reasons"]
 
 
+def test_flights_with_different_topics_and_stale_stamps_share_one_draft(draft):
+    said = draft(shared("episodes", "flight", "raw"), "--hz", 10, "--label", "vehicle_status.nav_state")[1]
+    assert "Tried on 2 episodes" in said and "WARNING" not in said and "unlabelled" not in said
+
+
 def test_a_ros_1_bag_equals_rosbags(draft, built, small_pieces):
     folder = shared("episodes", "recordings", "ros1")
     spec, said = draft(folder)

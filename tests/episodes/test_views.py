@@ -10,6 +10,8 @@ import pytest
 import tensormill
 from scripted import scripted_build
 from tensormill import Refused, open_dataset
+from tensormill.api.building import export
+from tensormill.report.page import write_report
 
 LENGTHS = (60, 45, 50)
 LABELS = [(3, 1), (9, 2), (11, 2), (12, 0), (30, 1), (43, 1)]
@@ -130,3 +132,30 @@ def test_exports_hold_what_open_dataset_gives(store, quick, tmp_path, options):
         assert hdf5["episode_id"].asstr()[:].tolist() == rows["episode_id"].tolist()
         for key in ("channel_names", "target_names"):
             assert hdf5[key].asstr()[:].tolist() == files[0][key].tolist() == dataset.info[key]
+
+
+def test_later_builds_keep_the_options_that_export_was_given(store, quick, client, tmp_path):
+    quick("episodes", **store, limit=2)
+    export(tmp_path / "out", "npz", client, targets=["a"], horizon_s=3)
+    quick("episodes", **store)
+    for number in (0, 2):
+        assert np.load(tmp_path / f"out/host=default/e{number}.npz")["target"].shape[1:] == (1, 3)
+    with pytest.raises(Refused, match='no channel "c"'):
+        export(tmp_path / "out", "npz", client, targets=["c"])
+    assert quick("episodes", **store).items.reused == 3
+    page = write_report(tmp_path / "out").path.read_text()
+    for text in ("Targets in default/e0", "Classes by episode_id"):
+        assert text in page
+
+
+def test_the_report_names_degraded_episodes_and_draws_every_channel_by_its_whole_name(draft, built, tmp_path):
+    names = [f"{'a very long name of a channel ' * 4}{number}" for number in range(20)]
+    rows = [",".join(map(str, [k, *np.sin(k + np.arange(20))])) for k in range(40)]
+    (tmp_path / "raw").mkdir()
+    for name, own in (("sound", rows), ("torn", [*rows, "40,1"])):
+        (tmp_path / f"raw/{name}.csv").write_text("\n".join([",".join(["time_s", *names]), *own]))
+    draft(tmp_path / "raw")
+    built(tmp_path / "raw")
+    page = write_report(tmp_path / "out").path.read_text()
+    assert all(page.count(f">{name}<") >= 2 for name in names) and "The other 8 channels" in page
+    assert "<td>default/torn</td>" in page and "torn.csv, line 42" in page and "<td>default/sound</td>" not in page

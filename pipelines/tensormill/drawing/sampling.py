@@ -1,8 +1,9 @@
 """The rows that a report looks at. Their number does not grow with the dataset, and they do not depend on its parts."""
 
 import copy
+import dataclasses
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,6 +27,9 @@ class Sample:
     many: Indices
     few: Indices
     described: Schema  # the fields that are summed up
+    settings: Mapping[str, Any] = dataclasses.field(
+        default_factory=dict
+    )  # the build's, and those that `export` was given since
 
     @property
     def label(self) -> str | None:

@@ -25,6 +25,7 @@ from tensormill import (
 )
 from tensormill.episodes.drawing import DRAWING
 from tensormill.episodes.exports import exports_with
+from tensormill.episodes.grid.labels import UNKNOWN_LABEL, meaning_of
 from tensormill.episodes.grid.series import series_of
 from tensormill.episodes.progress import Progress
 from tensormill.episodes.rejected import Rejected
@@ -74,13 +75,21 @@ class Episodes(Pipeline):
         self._clock_warnings = 0
 
     def stages(self) -> Sequence[Stage]:
-        return [Stage(self.name, self._made_with(self._document))]
+        """A class that is added at the end changes no stored row, unless it takes over a label that had a meaning."""
+        document, meanings = self._document, list(map(meaning_of, self._spec.classes))
+        made_with, shorter = self._made_with(document), []
+        for count in range(len(meanings) - 1, 0, -1):
+            if meanings[count] in (None, *meanings[:count]):
+                break
+            labels = {**document["labels"], "classes": document["labels"]["classes"][:count]}
+            shorter.append(made_with | {"channels": _content_of({**document, "labels": labels})})
+        return [Stage(self.name, made_with, extends=shorter, retries=(UNKNOWN_LABEL,))]
 
     def _made_with(self, document: Mapping[str, Any]) -> dict[str, Any]:
-        """The spec counts by what it says, not by its layout. In a scan, --no-include-degraded changes results."""
-        settings, spec = self.settings, json.dumps(document, sort_keys=True, default=str)
+        """In a scan, --no-include-degraded changes results."""
+        settings = self.settings
         return {field.name: getattr(settings, field.name) for field in fields(TableSettings)} | {
-            "channels": f"content:{hashlib.sha256(spec.encode()).hexdigest()[:16]}",
+            "channels": _content_of(document),
             "include_degraded": settings.include_degraded or settings.validation is not None,
             "max_unpacked_bytes": settings.max_unpacked_bytes,
             "(version)": self.version,
@@ -201,3 +210,8 @@ class Episodes(Pipeline):
         from tensormill.episodes.dataset import Windows
 
         return Windows(stored, **options)
+
+
+def _content_of(document: Mapping[str, Any]) -> str:
+    """A spec counts by what it says, not by its layout."""
+    return f"content:{hashlib.sha256(json.dumps(document, sort_keys=True, default=str).encode()).hexdigest()[:16]}"

@@ -2,7 +2,7 @@
 
 import inspect
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from tensormill.api.opening import open_dataset
 from tensormill.api.registry import find_pipeline, installed_pipeline
 from tensormill.core.contract.pipeline import Drawing
+from tensormill.core.driver.exports import remembered_settings
 from tensormill.dataset.export_records import REPORT
 from tensormill.dataset.manifest import Manifest
 from tensormill.drawing.markup import Html, tag
@@ -42,7 +43,8 @@ def write_report(out_dir: Path, *, overwrite: bool = False, pipeline: str | None
     if os.path.lexists(path) and not overwrite and not _is_ours(path):
         raise Refused(f"{path} exists, and tensormill did not make it. Move it, or add --overwrite to replace it.")
     drawing = _drawing(dataset.stored.manifest, pipeline)
-    sample = sample_of(dataset, drawing.leave_out)
+    settings = dataset.stored.manifest.settings | remembered_settings(dataset.stored.store)
+    sample = replace(sample_of(dataset, drawing.leave_out), settings=settings)
     label = label_balance(sample) if len(dataset) else None
     fields = measure(sample, without=[label.column] if label else []) if len(dataset) else []
     warnings = concerns(dataset.stored.manifest, fields, label)

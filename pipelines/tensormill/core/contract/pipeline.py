@@ -57,12 +57,17 @@ class Stage:
 
     `made_with` is everything that its `fields` depend on, as JSON: settings, and `code_digest`s. A change to
     it, or to a stage that this one comes `after`, makes this stage stale.
+
+    `extends` lists earlier values of `made_with` whose rows are still right, as when a class is added at the end of a
+    list. Of the items that those left out, the ones whose reason starts with one of `retries` are computed again.
     """
 
     name: str
     made_with: Mapping[str, Any]
     fields: tuple[str, ...] = ()
     after: tuple[str, ...] = ()
+    extends: Sequence[Mapping[str, Any]] = ()
+    retries: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

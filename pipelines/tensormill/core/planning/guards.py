@@ -2,7 +2,7 @@
 
 import ast
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,7 @@ class RecipeChoice:
     recipes: Recipes
     accepted: tuple[str, ...]  # the ids whose rows stand
     stale: dict[str, frozenset[str]]  # for each id that is retired but has some stage left, the stages to compute
+    extended: tuple[str, ...] = ()  # the accepted ids that the current recipe only extends
 
 
 def is_ours(store: Store) -> bool:
@@ -64,15 +65,22 @@ def refuse_to_start(store: Store, options: Options) -> None:
         raise Refused(f"{store} exists, but tensormill did not make it. Use another --out-dir, or add --overwrite.")
 
 
-def choose_recipes(recipe: Recipe, before: Recipes, history: History, options: Options) -> RecipeChoice:
-    """Decide what happens to rows that were made with other settings, code or opened files, or refuse."""
+def choose_recipes(
+    recipe: Recipe, before: Recipes, history: History, options: Options, extends: Iterable[Recipe] = ()
+) -> RecipeChoice:
+    """Decide what happens to rows that were made with other settings, code or opened files, or refuse.
+
+    The rows of the recipes that this one `extends` stand like its own.
+    """
     changed, opened = {}, {}
     for name in before.known:
         changed[name], opened[name] = recipe_ids.changed_files(before.opened.get(name, {}), checksum=options.checksum)
     same = [name for name, one in before.known.items() if hash_of(one) == hash_of(recipe) and not changed[name]]
     unused = hash_of(recipe) if hash_of(recipe) not in before.known else hash_of([recipe, disk.token()])
     current = before.current if before.current in same else next(iter(same), unused)
-    others = sorted(history.built.keys() - {*same})
+    earlier = {hash_of(one) for one in extends} if history.built.keys() - {*same} else set()
+    extended = [name for name, one in before.known.items() if hash_of(one) in earlier and not changed[name]]
+    others = sorted(history.built.keys() - {*same, *extended})
     details = before.details | code_details(recipe)
     recipes = Recipes(current, before.known | {current: recipe}, opened=opened, details=details)
     if options.keep_built and options.force is not True:
@@ -95,7 +103,8 @@ def choose_recipes(recipe: Recipe, before: Recipes, history: History, options: O
     stale = {name: stale_stages(before.known[name], recipe) for name in recipes.retired if not changed[name]}
     return RecipeChoice(
         recipes=recipe_ids.only(recipes, history.built),
-        accepted=(current, *same, *recipes.kept),
+        accepted=(current, *same, *extended, *recipes.kept),
+        extended=tuple(extended),
         stale={name: stages for name, stages in stale.items() if len(stages) < len(recipe)},
     )
 

@@ -45,6 +45,8 @@ class Rules:
     accepted: tuple[str, ...]  # the ids of recipes whose rows stand
     restageable: tuple[str, ...] = ()  # and of those that have some stage in common with the current one
     format1: tuple[str, ...] = ()  # and of those whose schema misfits are tried again
+    extended: tuple[str, ...] = ()  # and of those whose items are tried again if their reason starts with one of these:
+    retried_reasons: tuple[str, ...] = ()
     unfit_parts: frozenset[str] = frozenset()  # parts that have another schema than the declared one
     winners: tuple[str, ...] = ()  # signatures whose misfits would now fit
     losers: tuple[str, ...] = ()  # signatures whose built items no longer do
@@ -176,7 +178,7 @@ def _entries(matching: Matching, share: int) -> dict[str, NDArray[Any]]:
     pieces = [none]
     columns = ["key_hash", "version", "stamp", "content", "recipe", "outcome", "kind", "signature", "opened_stamp"]
     for name, start in zip(matching.parts, matching.starts.tolist(), strict=False):
-        table = read_entries(matching.store, name, columns)
+        table = read_entries(matching.store, name, columns + ["reason"] * bool(matching.rules.extended))
         places = _in_share(matching, share, table["key_hash"].to_numpy())
         pieces.append({"entry": start + places} | _judged(matching.rules, name, table.take(places)))
     return _joined(pieces)
@@ -200,6 +202,9 @@ def _judged(rules: Rules, part: str, table: pa.Table) -> dict[str, NDArray[Any]]
     retried = (failed if rules.retry_failed else holds("kind", *blameless)) | misfit & (
         holds("recipe", *rules.format1) | holds("signature", *rules.winners)
     )
+    for reason in rules.retried_reasons if rules.extended else ():
+        is_for_it = pc.starts_with(table["reason"].cast(pa.string()), reason).fill_null(False).to_numpy()
+        retried |= ~built & holds("recipe", *rules.extended) & is_for_it
     forced = np.zeros(len(table), bool)
     for since, keys in rules.forced:
         forced |= (run < since) & (keys is None or np.isin(numbers["key_hash"], keys))

@@ -145,13 +145,15 @@ class Target:
         state, options = read_state(self.store), self.options
         listing, history = self.listing(work), read_history(self.store, state)
         known = recipe_ids.gathered(state.recipes, (header.recipes for header in history.parts), history.built)
-        choice = guards.choose_recipes(self.recipe, self._carried_over(known), history, options)
+        choice = guards.choose_recipes(self.recipe, self._carried_over(known), history, options, self._extended())
         if old := state.manifest:
             state = replace(state, manifest=replace(old, recipes=self._carried_over(old.recipes)))
             guards.refuse_changed_meaning(choice.recipes, history, old.info, self.info())
         forced = self._forced(state, history)
         rules = Rules(
             accepted=choice.accepted,
+            extended=choice.extended,
+            retried_reasons=tuple(reason for stage in self.stages for reason in stage.retries),
             restageable=tuple(choice.stale),
             format1=known.format1,
             unfit_parts=frozenset(h.part.name for h in history.parts if self._differs_from_declared(h.schema)),
@@ -205,6 +207,12 @@ class Target:
             with leaving_out(self.store):
                 named[label] = named.get(label, "content:") + content_of_all(path)
         return {stage: made_with | named for stage, made_with in recipe.items()}
+
+    def _extended(self) -> Iterator[Recipe]:
+        for stage in self.stages:
+            for made_with in stage.extends:
+                stages = [replace(one, made_with=made_with) if one is stage else one for one in self.stages]
+                yield self._with_dependencies(recipe_of(stages))
 
     def _carried_over(self, recipes: Recipes) -> Recipes:
         if not recipes.format1:

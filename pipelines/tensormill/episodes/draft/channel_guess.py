@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
-from statistics import median_high
+from statistics import median_high, median_low
 from typing import Any
 
 from tensormill.episodes.draft.label_survey import LABEL_COLUMNS
@@ -28,11 +28,11 @@ def guess_channels(
             groups[f"is left out: {left_out[name]}", None if is_topic else name].append(name)
             continue
         field = stream.fields[name]
-        step_s = median_high(field.gaps_s or stream.steps_s or [1])
+        steps_s = field.gaps_s or stream.steps_s or [1]
         how, words = _treatment(
-            field, step_s * hz, may_count=field.whole or not (is_topic or re.search(r"\.\d+$", name))
+            field, median_low(steps_s) * hz, may_count=field.whole or not (is_topic or re.search(r"\.\d+$", name))
         )
-        max_gap_s = plain(rounded(_GAP_STEPS * step_s))
+        max_gap_s = plain(rounded(_GAP_STEPS * median_high(steps_s)))
         rare = f"; it is in only {some(len(field.episodes))}" * (field.episodes != stream.episodes)
         if name.lower() in _LABEL_NAMES:
             rare += "; if it holds labels, name it with --label, or it will be an input"

@@ -18,6 +18,7 @@ from tensormill.episodes.grid.windows import NS_PER_S, floored
 from tensormill.episodes.spec.model import LONGEST_S
 
 _WINDOW_POINTS, _FEWEST_WINDOWS = 100, 4
+_FEWEST_STAMPS = 12  # Fewer may lie near the grid by chance.
 _DAY_S, _MOMENTS_S = 86_400, 20
 
 
@@ -86,7 +87,7 @@ def _tolerance_s(survey: StoreSurvey, streams: Mapping[str, StreamSurvey], hz: F
         t0_ns = min((int(t_ns[0]) for t_ns in own.values()), default=0)
         for t_ns in own.values():
             t = t_ns - t0_ns
-            if len(t) > 2 and 0 <= t[-1] < 2**61:
+            if len(t) >= _FEWEST_STAMPS and 0 <= t[-1] < 2**61:
                 off_ns = int(np.abs(t - floored(np.rint(t / float(step_ns)).astype(np.int64), step_ns)).max())
                 in_whole_ms = not (t % 10**6).any() and off_ns < 10**6
                 worst_ns = max(worst_ns, off_ns) if off_ns <= step_ns / (10 if in_whole_ms else 50) else worst_ns

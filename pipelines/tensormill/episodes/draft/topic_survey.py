@@ -57,7 +57,10 @@ def add_recording(survey: StoreSurvey, episode: Episode, choices: Choices, label
     for topic, columns in topics.items():
         field = _label_field(topic, columns, choices)
         if not options[topic]:
-            survey.left_out.setdefault(topic, "it has no time; give its rate with --rate")
+            if CLOCK not in columns:
+                survey.left_out.setdefault(topic, "it has no time; give its rate with --rate")
+            elif topic not in survey.streams:
+                survey.left_out.setdefault(topic, "none of its rows has a time")
         elif topic in chosen or field:
             one = chosen.get(topic, options[topic][0])
             stream = survey.streams.setdefault(topic, StreamSurvey(_stream_name(topic)))
@@ -206,7 +209,7 @@ def _judge(survey: StoreSurvey, topic: str, columns: Columns, one: Candidate, ma
         (name for name in _identifying(columns) if len(np.unique(columns[name].astype(bytes))) > 1), None
     ):
         why = f'its "{mixed}" changes between messages, so a field would mix several sources'
-    elif len(one.t_ns) > 1 and (first < main[0] - length or last > main[1] + length):
+    elif first < main[0] - length or last > main[1] + length:
         why = f"it {in_words(one.span)}, far outside the rest"
     elif len(one.t_ns) < rows_in(columns):
         why = "some of its rows have no time"

@@ -9,7 +9,7 @@ from tensormill.episodes.drawing.stretches import class_name
 from tensormill.episodes.store.validation import DEGRADED, verdicts
 from tensormill.toolkit import bars, card, counted, number, shown, table, tag
 
-_MOST_EPISODES, _MOST_NAMED, _MOST_REASONS, _REASONS_OF_ONE = 50_000, 50, 12, 4
+_MOST_EPISODES, _MOST_NAMED = 50_000, 50
 _MOST_GROUPS, _MOST_CLASSES = 40, 12
 
 
@@ -19,14 +19,17 @@ def degraded_episodes(sample: "toolkit.Sample") -> Iterator[str]:
         seen += 1
         if row["status"] == DEGRADED:
             degraded += 1
-            counts.update(row["reasons"])
+            counts.update({reason.partition(":")[0] for reason in row["reasons"]})
             if len(rows) < _MOST_NAMED:
                 rows.append(
                     (shown(f"{row['host_id']}/{row['episode_id']}"), _reasons(row["reasons"], row.get("details", "")))
                 )
     if degraded:
         note = f"{degraded:,} of {'the first ' * (seen == _MOST_EPISODES)}{counted(seen, 'episode')}"
-        entries = [(reason, count, number(count), "plain") for reason, count in counts.most_common(_MOST_REASONS)]
+        entries = [
+            (reason, count, number(count), "plain")
+            for reason, count in sorted(counts.items(), key=lambda one: (-one[1], one[0]))
+        ]
         yield card("Degraded episodes, by reason", bars(entries, seen), note=note)
         rest = f"the first {len(rows)}; validation.parquet lists them all" if degraded > len(rows) else None
         yield card("Degraded episodes", table(["Episode", "Reasons"], rows), note=rest)
@@ -61,10 +64,12 @@ def _balance(sample: "toolkit.Sample", column: str, groups: dict[str, Counter[in
 
 
 def _reasons(reasons: list[str], details: str) -> list[str]:
-    pairs = islice(zip_longest(reasons, details.splitlines()), _REASONS_OF_ONE)
-    lines = [
-        tag("div", shown(reason, 400), found and tag("span", f" {shown(found, 300)}", cls="note"))
-        for reason, found in pairs
-    ]
-    more = len(reasons) - _REASONS_OF_ONE
-    return [*lines, *([tag("div", f"and {more:,} more", cls="note")] if more > 0 else [])]
+    """A line for each rule: its first reason, what was found, and how many more there are."""
+    by_rule = defaultdict(list)
+    for reason, found in zip_longest(reasons, details.splitlines(), fillvalue=""):
+        by_rule[reason.partition(":")[0]].append((reason, found))
+    lines: list[str] = []
+    for (reason, found), *more in by_rule.values():
+        note = shown(found, 300) + f" (and {len(more):,} more)" * bool(more)
+        lines.append(tag("div", shown(reason, 400), " ", tag("span", note, cls="note")))
+    return lines

@@ -18,8 +18,7 @@ _WINDOW_OPTIONS = ("window_s", "stride_s", "horizon_s", "around")
 def target_cards(sample: "toolkit.Sample") -> Iterator[str]:
     from tensormill.episodes.dataset import Windows
 
-    stored = sample.dataset.stored
-    settings = stored.manifest.settings
+    stored, settings = sample.dataset.stored, sample.settings
     if not (targets := settings.get("targets")):
         return
     with contextlib.suppress(Refused):

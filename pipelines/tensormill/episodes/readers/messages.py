@@ -34,7 +34,9 @@ class Messages:
     def __init__(self, request: Request) -> None:
         self._request = request
         self._unread: dict[str, str] = {}
-        self._waiting: defaultdict[str, list[tuple[Channel, int, bytes]]] = defaultdict(list)
+        self._waiting: defaultdict[str, list[Any]] = defaultdict(
+            list
+        )  # Each message's channel, time and bytes, in turn.
         self._bytes = 0
         self.wanted: dict[Hashable, Channel] = {}
 
@@ -52,29 +54,30 @@ class Messages:
             self._unread[channel.topic] = NOT_ASKED
 
     def add(self, channel: Channel, t_ns: int, message: bytes) -> None:
-        self._waiting[channel.topic].append((channel, t_ns, message))
+        self._waiting[channel.topic] += channel, t_ns, message
         self._bytes += len(message) + 150  # Python's own share
 
     def take(self) -> Piece:
         waiting, self._waiting, self._bytes = self._waiting, defaultdict(list), 0
-        return self._unread | {topic: self._columns(rows) for topic, rows in waiting.items()}
+        return self._unread | {
+            topic: self._columns(rows[::3], rows[1::3], rows[2::3]) for topic, rows in waiting.items()
+        }
 
-    def _columns(self, rows: Sequence[tuple[Channel, int, bytes]]) -> Topic | str:
+    def _columns(self, channels: Sequence[Channel], stamps: Sequence[int], messages: Sequence[bytes]) -> Topic | str:
         """A message that cannot be decoded loses its time, and so counts as a bad row."""
-        channels, stamps, messages = zip(*rows, strict=True)
         t_ns = np.array(stamps, np.uint64).view(np.int64)
-        identities = np.fromiter(map(id, channels), np.int64, len(rows))
+        identities = np.fromiter(map(id, channels), np.int64, len(messages))
         decoded: list[_Decoded] = []
         for first in np.sort(np.unique(identities, return_index=True)[1]):
             places = np.flatnonzero(identities == identities[first])
-            own = messages if len(places) == len(rows) else [messages[place] for place in places]
+            own = messages if len(places) == len(messages) else [messages[place] for place in places.tolist()]
             try:
                 decoded += [(places[some], columns) for some, columns in self._decode(channels[first], own)]
             except (KeyError, TypeError, _definition_error()) as error:
                 return f"its type {channels[first].type_name} cannot be decoded ({error!s:.100})"
         for places, columns in decoded:
             t_ns[places] = _NO_TIME if columns is None else t_ns[places]
-        return {CLOCK: t_ns, **_merged(decoded, len(rows))}
+        return {CLOCK: t_ns, **_merged(decoded, len(messages))}
 
     def _decode(self, channel: Channel, messages: Sequence[bytes]) -> Iterable[_Decoded]:
         leave_out = partial(self._request.leaves_out, channel.topic)

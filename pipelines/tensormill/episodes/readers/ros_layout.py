@@ -6,7 +6,6 @@ strided view of that matrix.
 """
 
 import struct
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -52,12 +51,11 @@ def decode(
     messages: Sequence[bytes], type_name: str, types: Definitions, is_cdr: bool, leave_out: Callable[[str, int], Any]
 ) -> Iterator[tuple[NDArray[np.intp], dict[str, Any] | None]]:
     """For each layout, the places of its messages and their columns; None for messages that fit no layout."""
-    by_size = defaultdict(list)
-    for place, message in enumerate(messages):
-        by_size[len(message)].append(place)
-    for size, alike in by_size.items():
-        places = np.array(alike)
-        matrix = np.frombuffer(b"".join([messages[place] for place in alike]), np.uint8).reshape(len(alike), size)
+    sizes = np.fromiter(map(len, messages), np.int64, len(messages))
+    order = sizes.argsort(kind="stable")
+    for places in np.split(order, np.flatnonzero(np.diff(sizes[order])) + 1):
+        alike = messages if len(places) == len(messages) else [messages[place] for place in places.tolist()]
+        matrix = np.frombuffer(b"".join(alike), np.uint8).reshape(len(places), len(alike[0]))
         while len(places):
             try:
                 layout = _Layout(messages[places[0]], type_name, types, is_cdr)

@@ -32,7 +32,9 @@ def read(path: Path, request: Request) -> Iterator[Piece]:
                 log = pyulog.ULog(io.BytesIO(content), names)
             if log.file_corruption:
                 cutter.damage = cutter.damage or Damaged(CORRUPT, f"{path.name} has messages that fit no format")
-            found = {_topic_name(data.name, data.multi_id): _columns(data) for data in log.data_list}
+            found = {
+                _topic_name(data.name, data.multi_id): _columns(data, log.start_timestamp) for data in log.data_list
+            }
             yield dict.fromkeys(cutter.topics, NOT_ASKED) | found
     if cutter.damage:
         raise cutter.damage
@@ -93,18 +95,12 @@ def _topic_name(name: str, instance: int) -> str:
     return f"{name}.{instance}" if instance else name
 
 
-def _columns(data: Any) -> Topic:
-    """A stamp of 0 marks a topic that was logged before it was first published, so that row has no time."""
+def _columns(data: Any, start_us: int) -> Topic:
+    """In a log that starts later, a stamp of 0 marks a row from before its topic was first published."""
     stamps_us = data.data["timestamp"]
-    unset = (stamps_us >= 2**63 // 1000) | ((stamps_us == 0) & _starts_late(stamps_us))
+    unset = (stamps_us >= 2**63 // 1000) | ((stamps_us == 0) & (start_us > 10**6))
     columns = {CLOCK: np.where(unset, np.iinfo(np.int64).min, stamps_us.astype(np.int64) * 1000)}
     for field in data.field_data:
         if field.type_str != "char" and "_padding" not in field.field_name:
             columns[re.sub(r"\[(\d+)\]", r".\1", field.field_name)] = data.data[field.field_name]
     return columns
-
-
-def _starts_late(stamps_us: Any) -> bool:
-    """Whether the first real stamp lies far more than a usual step after 0."""
-    real = stamps_us[stamps_us > 0].astype(np.float64)
-    return len(real) > 1 and bool(real[0] > 10 * np.median(np.abs(np.diff(real))))
