@@ -272,3 +272,18 @@ def test_a_point_marks_thousands_where_the_file_shows_that_it_does(rows, draft):
 def test_a_point_that_may_mark_thousands_is_said_aloud(draft):
     _, said, found = draft(table("t;x", lambda k, x: f"{k};1.6{k % 9}0"))
     assert found.X[0, 0, 0] == np.float32(1.6) and "If it means 1600, add --decimal comma" in said
+
+
+@pytest.mark.parametrize("spelling", ["({})", "{}-"])
+def test_negatives_as_accountants_write_them_are_drafted(spelling, draft):
+    spec, _, found = draft(table("t,x", lambda k, x: f"{k},{spelling.format(x) if k % 3 == 1 else x}"))
+    assert spec["streams"]["data"]["negatives"] == "accounting"
+    np.testing.assert_allclose(found.X[0, 0, :3], [X[0], -X[1], X[2]], rtol=1e-6)
+
+
+def test_cells_that_are_no_numbers_are_reported(draft):
+    assert '1 cells, such as "ERR"' in draft(table("t,x", lambda k, x: f"{k},{'ERR' if k == 9 else x}"))[1]
+
+
+def test_a_first_row_of_several_lines_is_not_taken_for_units(draft):
+    assert_rows_are_the_points(draft(table("t,x,note", lambda k, x: f"{k},{x}," + ('"a\nb"' if k == 0 else "ok")))[2])

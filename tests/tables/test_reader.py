@@ -161,3 +161,8 @@ def test_carried_columns_get_the_narrowest_type_that_loses_nothing():
 def test_a_carried_column_that_clashes_is_renamed():
     names = carried_names(["image", "source_image", "__x"], ["image"])
     assert list(names.values()) == ["source_source_image", "source_image", "source___x"]
+
+
+def test_a_carried_point_that_may_mark_thousands_is_said_aloud(caplog):
+    assert carried_fields(open_table(b"id;kwh\na;1.620\nb;980\n"), ["kwh"])["kwh"].dtype == "float64"
+    assert 'line 2, column "kwh": "1.620" is read with a decimal point' in caplog.text

@@ -119,6 +119,8 @@ def _longest_run(head: list[tuple[int, bytes]], delimiter: str, *, must_split: b
         cells = record.cells
         if (must_split and len(cells) < 2) or not any(_kind(cell) == "datum" for cell in cells):
             return None
+        if must_split and delimiter == " " and len(cells) == 2 and re.match(r"\d\d?:\d\d", cells[1]):
+            return None  # a date and its time are one cell
         if must_split and delimiter == "," and any(_PADDED_NUMBERS.fullmatch(cell) for cell in cells[1:-1]):
             return None  # decimal commas, with spaces between the numbers
         return len(cells), _kind(cells[0]) == "text"

@@ -10,10 +10,14 @@ import pyarrow.compute as pc
 from tensormill.dataset.schema import Field, arrow_type, column_field
 from tensormill.errors import Refused
 from tensormill.tables.cells import Ambiguous, Cells
+from tensormill.tables.numbers import COMMA, POINT, decimals_shown
 from tensormill.tables.reader import Chunk, Table
 
 _STAMP = "timestamp[us]"
 _NARROWEST_FIRST = ("bool", "int64", "float64", _STAMP)
+_LONGEST_VALUE = 1000
+"""A column with a longer cell is text, which saves searching prose for numbers and dates."""
+
 # A number would lose something of these: the zeros of a code such as 007, or the last digits of a long id.
 _CODE, _LONG = r"^[-+]?0\d", r"^[-+]?\d{16,}$"
 
@@ -28,7 +32,9 @@ def carried_fields(table: Table, names: Sequence[str]) -> dict[str, Field]:
                 fields[name] = column_field(chunk.raw(name).type)
             elif possible[name] and not chunk.is_blank(name).all():
                 possible[name] = _narrowed(chunk, name, possible[name])
-                fields[name] = Field([*possible[name], "string"][0])
+                was, fields[name] = fields[name], Field([*possible[name], "string"][0])
+                if fields[name].dtype == "float64" != was.dtype:
+                    _warn_of_thousands(chunk, name)
     return fields
 
 
@@ -60,6 +66,8 @@ def carried_names(names: Iterable[str], ours: Iterable[str], prefix: str = "sour
 
 def _narrowed(chunk: Chunk, name: str, dtypes: list[str]) -> list[str]:
     """Drop the types at the front that do not hold this chunk, and those that the first which does rules out."""
+    if pc.max(pc.binary_length(chunk.text(name))).as_py() > _LONGEST_VALUE:
+        return []
     for dtype in dtypes:
         try:
             if _holds(chunk, name, dtype):
@@ -70,6 +78,21 @@ def _narrowed(chunk: Chunk, name: str, dtypes: list[str]) -> list[str]:
             logging.getLogger("tensormill").warning("%s Until then the column is kept as text.", error)
             break
     return []
+
+
+def _warn_of_thousands(chunk: Chunk, name: str) -> None:
+    """1.620 is read as a program would write it. That is said aloud where the file looks like one that means 1620."""
+    table, text = chunk.table, chunk.text(name)
+    shown = table.content.decimals
+    is_doubtful = COMMA in shown or (table.content.delimiter == ";" and not shown)
+    if not is_doubtful or table.dialect.decimal or chunk.decimal(name) != POINT or decimals_shown(text):
+        return
+    if (row := pc.index(pc.match_substring(text, "."), True).as_py()) >= 0:
+        logging.getLogger("tensormill").warning(
+            '%s: "%s" is read with a decimal point. If the point marks thousands, add --decimal comma.',
+            chunk.place(row, name),
+            text[row],
+        )
 
 
 def _holds(chunk: Chunk, name: str, dtype: str) -> bool:

@@ -34,6 +34,7 @@ class FieldSurvey:
     episodes: set[int] = field(default_factory=set)
     samples: int = 0
     unreadable: int = 0
+    first_unreadable: str = ""
     rises: int = 0
     falls: int = 0
     steps_of_one: int = 0
@@ -85,6 +86,7 @@ class StreamSurvey:
     missing: MissingCodes = field(default_factory=MissingCodes)
     marks: DecimalMarks = field(default_factory=DecimalMarks)
     merged_labels: list[str] = field(default_factory=list)
+    accounting_cell: str | None = None
 
     def add(self, episode: int, file: str | None, chunk: Chunk, label: str | None) -> None:
         """Raises `Refused` if the table has no time, or is ambiguous."""
@@ -104,9 +106,11 @@ class StreamSurvey:
         rows = rows[np.argsort(stamps.values[rows], kind="stable")]
         t_ns, label = stamps.values[rows], label and chunk.table.find(label)
         names = [name for c in chunk.table.columns if c not in (*clocks, label) for name in _fields_in(chunk, c)]
-        for name, cells in [(name, number_cells(chunk, name)) for name in names]:
+        for name, cells in [(name, self._numbers(chunk, name)) for name in names]:
             survey = self.fields[known := self._known_as(name, chunk)]
             survey.unreadable += int(cells.unreadable.sum())
+            if cells.unreadable.any() and not survey.first_unreadable:
+                survey.first_unreadable = str(chunk.text(name)[int(cells.unreadable.argmax())])
             survey.add(episode, t_ns, self.missing.remove_from(known, cells.values[rows]))
         self.files[file] += 1
         self.episodes.add(episode)
@@ -114,6 +118,16 @@ class StreamSurvey:
         self.durations_s += [(int(t_ns[-1]) - int(t_ns[0])) / NS_PER_S] if len(t_ns) else []
         if label:
             self._add_labels(episode, label, label_text(chunk, label))
+
+    def _numbers(self, chunk: Chunk, name: str) -> Cells:
+        """A column without any minus sign, whose other cells are written as (2) or 2-, has its negatives so."""
+        cells = number_cells(chunk, name)
+        if cells.unreadable.any() and not (cells.values < 0).any():
+            signed = number_cells(chunk, name, accounting=True)
+            if 2 * signed.unreadable.sum() < cells.unreadable.sum():
+                self.accounting_cell = str(chunk.text(name)[int((cells.unreadable & signed.present).argmax())])
+                return signed
+        return cells
 
     def _add_layout(self, chunk: Chunk, clock: Stream, stamps: Cells) -> None:
         content = chunk.table.content

@@ -33,6 +33,15 @@ def stream_keys(survey: StreamSurvey) -> tuple[dict[str, Any], list[str]]:
         keys["label_case"] = "lower"
         spellings = " and ".join(f'"{label}"' for label in survey.merged_labels[:4])
         said.append(f"Labels such as {spellings} differ only in letter case, so all are read in lower case.")
+    if survey.accounting_cell:
+        keys["negatives"] = "accounting"
+        said.append(f'Cells such as "{survey.accounting_cell}" are read as negative numbers.')
+    for name, field in survey.fields.items():
+        if 0 < field.unreadable < field.samples:
+            example = f'"{field.first_unreadable:.40}"'
+            said.append(
+                f'"{name}" has no sample where it is not a number: {field.unreadable:,} cells, such as {example}.'
+            )
     if survey.calendar_columns:
         said.append(
             "These are left out as parts of the date: " + ", ".join(f'"{c}"' for c in survey.calendar_columns) + "."

@@ -37,6 +37,8 @@ def with_dialect(chunk: Chunk, dialect: Dialect) -> Chunk:
 
 def _reads_better(logger: Table, plain: Table) -> bool:
     is_same = (logger.content.names, logger.content.heading) == (plain.content.names, plain.content.heading)
+    if any(line.count('"') % 2 for line in logger.content.heading[len(plain.content.heading) :][:1]):
+        return False  # What looks like a line of units is the start of a row with a cell of several lines.
     if not is_same and any(logger.content.names):
         return True
     first = next(plain.chunks())

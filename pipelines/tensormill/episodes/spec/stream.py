@@ -13,7 +13,7 @@ from tensormill.tables import Dialect
 
 STREAM_KEYS = (
     "file", "suffix", "format", "time", "unit", "date", "time_format", "rate_hz", "columns", "layout", "missing",
-    "label_case", "delimiter", "decimal", "encoding", "date_order",
+    "label_case", "negatives", "delimiter", "decimal", "encoding", "date_order",
 )  # fmt: skip
 LOGGER_SUFFIXES = (".dat", ".txt", ".lvm", ".log")
 """Files with these suffixes are tables only where the spec asks for them, since most such files are not."""
@@ -58,6 +58,7 @@ class Stream:
     logger_layout: bool = False
     missing: tuple[tuple[str | None, float | str], ...] = ()
     lower_labels: bool = False
+    accounting_negatives: bool = False
 
     @property
     def time_columns(self) -> tuple[str, ...]:
@@ -68,7 +69,7 @@ class Stream:
     def needs_table_reader(self) -> bool:
         """Whether it uses a key that the strict readers of .tar.zst archives do not know."""
         keys = (self.time_parts, self.time_format, self.rate_hz, self.columns, self.logger_layout, self.missing)
-        return any(keys) or self.lower_labels or self.unit not in _ARCHIVE_UNITS
+        return any(keys) or self.lower_labels or self.accounting_negatives or self.unit not in _ARCHIVE_UNITS
 
 
 def parse_stream(section: Section, name: str, *, needs_file: bool) -> Stream:
@@ -93,6 +94,7 @@ def parse_stream(section: Section, name: str, *, needs_file: bool) -> Stream:
         columns=columns,
         logger_layout=section.choice("layout", ("table", "logger"), "table") == "logger",
         missing=_missing(section),
+        accounting_negatives=section.choice("negatives", ("minus", "accounting"), "minus") == "accounting",
         lower_labels=section.choice("label_case", ("keep", "lower"), "keep") == "lower",
     )
 

@@ -79,8 +79,12 @@ def stamp_cells(chunk: Chunk, stream: Stream) -> Cells:
     return Clock(stream).stamps(chunk)
 
 
-def number_cells(chunk: Chunk, field: str) -> Cells:
+def number_cells(chunk: Chunk, field: str, *, accounting: bool = False) -> Cells:
+    """With `accounting`, (2) and 2- are -2."""
     if column := chunk.table.find(field):
+        if accounting and pa.types.is_string(chunk.raw(column).type):
+            signed = pc.replace_substring_regex(chunk.text(column), r"^\((\d.*)\)$|^(\d.*)-$", r"-\1\2")
+            chunk = replace(chunk, columns={column: signed})
         if pa.types.is_float64((raw := chunk.raw(column)).type) and not raw.null_count:  # Its memory is only read.
             return Cells(raw.to_numpy(), np.zeros(len(chunk), bool), np.zeros(len(chunk), bool))
         return chunk.numbers(column)
@@ -141,7 +145,7 @@ def _read_chunk(chunk: Chunk, stream: Stream, clock: Clock, misreads: _Misreads)
 
 def _without_missing(chunk: Chunk, field: str, stream: Stream) -> Cells:
     """A field's numbers, blank where the spec says that a value means no sample."""
-    cells = number_cells(chunk, field)
+    cells = number_cells(chunk, field, accounting=stream.accounting_negatives)
     if not (codes := [code for column, code in stream.missing if column is None or folded(column) == folded(field)]):
         return cells
     numbers = np.array([code for code in codes if not isinstance(code, str)], np.float64)
