@@ -7,6 +7,7 @@ from pathlib import Path
 
 NAMES = (
     "engine",
+    "mapping",
     "versions",
     "episodes",
     "tables",

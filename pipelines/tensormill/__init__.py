@@ -7,8 +7,10 @@ from tensormill.errors import ItemError, Outage, Refused, Skip, Unfinished
 from tensormill.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from tensormill import sources
     from tensormill.api.building import build
     from tensormill.api.conformance import check_pipeline
+    from tensormill.api.mapping import map as map
     from tensormill.api.opening import open_dataset
     from tensormill.core.changes.code_hash import code_digest
     from tensormill.core.changes.opened_files import depends
@@ -23,7 +25,8 @@ __version__ = "0.1.0"
 __all__ = [
     "Batch", "Columns", "Combiner", "Export", "Field", "Item", "ItemError", "ItemExport", "Outage", "Pipeline",
     "Ragged", "Refused", "Skip", "Stage", "Unfinished", "build", "check_pipeline", "code_digest", "depends",
-    "open_dataset", "setting", "timed",
+    "open_dataset", "setting", "sources", "timed",
 ]  # fmt: skip
 
-__getattr__ = lazy_names(__name__)
+# `map` is not in `__all__`, since `from tensormill import *` would then hide Python's own.
+__getattr__ = lazy_names(__name__, "map")

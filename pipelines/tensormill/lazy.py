@@ -8,15 +8,17 @@ from collections.abc import Callable
 from typing import Any
 
 
-def lazy_names(module: str) -> Callable[[str], Any]:
-    """A module's `__getattr__`, which imports the names in its `__all__` as they are asked for.
+def lazy_names(module: str, *others: str) -> Callable[[str], Any]:
+    """A module's `__getattr__`, which imports the names in its `__all__`, and `others`, on first use.
 
     The module imports those names under `if TYPE_CHECKING:`, and that one list also says here where each comes from.
     """
 
     def find(name: str) -> Any:
-        if name not in sys.modules[module].__all__ or name not in _homes(module):
+        if name not in (*sys.modules[module].__all__, *others) or name not in _homes(module):
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
+        if _homes(module)[name] == module:
+            return importlib.import_module(f"{module}.{name}")
         return getattr(importlib.import_module(_homes(module)[name]), name)
 
     return find

@@ -11,7 +11,7 @@ from tensormill.lazy import lazy_names
 
 if TYPE_CHECKING:
     from tensormill.core.changes.code_hash import released_form
-    from tensormill.core.changes.input_files import content_of, find_files
+    from tensormill.core.changes.input_files import content_of, find_files, walk_files
     from tensormill.core.changes.opened_files import user_code
     from tensormill.core.changes.recipe import compared
     from tensormill.core.changes.user_code import load_file, load_name
@@ -46,7 +46,7 @@ __all__ = [
     "compressed_npz", "content_of", "counted", "dots", "find_files", "harmless", "heat_map", "is_outage", "line",
     "load_file", "load_name", "mix", "name_problem", "nearest", "number", "offsets_of", "paged_array", "percent",
     "printable", "read_ahead", "release_pages", "released_form", "shown", "stretched", "table", "table_of", "tag",
-    "thumbnail", "user_code", "worker_cores", "write_atomically", "write_hdf5", "write_npz",
+    "thumbnail", "user_code", "walk_files", "worker_cores", "write_atomically", "write_hdf5", "write_npz",
 ]  # fmt: skip
 
 __getattr__ = lazy_names(__name__)

@@ -11,8 +11,8 @@ from tensormill.api.registry import BUILT_IN
 from tensormill.cli import COMMANDS, run
 
 RECORD = Path(__file__).with_name("surface.txt")
-MODULES = ["tensormill", "tensormill.toolkit", "tensormill.tables"]
-MODULES += [f"tensormill.{name}" for name in BUILT_IN if name != "files"]
+MODULES = ["tensormill", "tensormill.toolkit", "tensormill.tables", "tensormill.sources"]
+MODULES += [f"tensormill.{name}" for name in BUILT_IN if name not in ("files", "map")]
 RETURNED = [
     "tensormill.training.dataset.Dataset",
     "tensormill.dataset.status.Summary",
@@ -30,7 +30,7 @@ SUBCOMMANDS = {"build": list(BUILT_IN), "init": ["episodes"], "cluster": ["init"
 
 def names():
     for module in map(importlib.import_module, MODULES):
-        for name in module.__all__:
+        for name in [*module.__all__, *["map"] * (module.__name__ == "tensormill")]:
             lines = described(f"{module.__name__}.{name}", getattr(module, name))
             yield from (line for line in lines if not INTERNAL.match(line))
     for path in RETURNED:

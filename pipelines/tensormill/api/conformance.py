@@ -4,20 +4,27 @@ import contextlib
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from tensormill.api.building import configure
+from tensormill.api.registry import find_pipeline
 from tensormill.core.build import build
 from tensormill.core.contract.events import Event, Progress
 from tensormill.core.contract.options import Options
-from tensormill.core.contract.pipeline import Pipeline
+from tensormill.core.contract.pipeline import NoSettings, Pipeline
+from tensormill.core.contract.settings import describe
 from tensormill.core.driver.session import Session
 from tensormill.dataset.digest import row_hashes
 from tensormill.dataset.ledger import FAILED
 from tensormill.dataset.manifest import dataset_store
+from tensormill.dataset.nested import python_values
 from tensormill.dataset.status import Summary, failures
 from tensormill.dataset.stored import StoredDataset
+from tensormill.errors import Refused
 
 _ITEMS = 100
 
@@ -35,8 +42,16 @@ def check_pipeline(pipeline: str | Pipeline | type[Pipeline], client: Any = None
 
     Its first 100 items (or `limit`) are built into temporary folders: once straight through, and once in
     pieces, an item at a time, with an interruption. The arguments are those of `build`, less the folder.
+
+    With `tolerance`, floats may differ by that much, relative to their size if that is above 1, as a batched model's
+    last bits do. If the pipeline has a setting of that name, give an instance, so that the word is free.
     """
-    instance, options = configure(pipeline, settings)
+    cls = find_pipeline(pipeline) if isinstance(pipeline, str) else pipeline
+    is_own = not isinstance(cls, Pipeline) and "tolerance" in describe(getattr(cls, "Settings", NoSettings))
+    tolerance = 0.0 if is_own else settings.pop("tolerance", 0.0)
+    if not (isinstance(tolerance, Real) and float(tolerance) >= 0):
+        raise Refused(f"tolerance must be a number of at least 0, not {tolerance!r}.")
+    instance, options = configure(cls, settings)
     options = replace(options, limit=options.limit or _ITEMS, export=("none",))
     with tempfile.TemporaryDirectory(prefix="tensormill-check-") as name, _workers(Path(name), options, client) as on:
         straight, broken = Path(name, "straight"), Path(name, "broken")
@@ -50,7 +65,7 @@ def check_pipeline(pipeline: str | Pipeline | type[Pipeline], client: Any = None
                 "values each time."
             )
         _build_in_pieces(instance, broken, options, summary.items.total, on)
-        _compare(StoredDataset(dataset_store(straight)), StoredDataset(dataset_store(broken)))
+        _compare(StoredDataset(dataset_store(straight)), StoredDataset(dataset_store(broken)), float(tolerance))
     return summary
 
 
@@ -77,14 +92,18 @@ def _build_in_pieces(pipeline: Pipeline, out_dir: Path, options: Options, total:
     build(pipeline, out_dir, options, client=client)
 
 
-def _compare(one: StoredDataset, other: StoredDataset) -> None:
+def _compare(one: StoredDataset, other: StoredDataset, tolerance: float) -> None:
     for (key, outcome, digest, rows), (_, then, other_digest, other_rows) in zip(
         _items(one), _items(other), strict=True
     ):
         if (outcome, len(rows)) != (then, len(other_rows)):
             problem = f"was {outcome} with {len(rows)} rows once, and then {then} with {len(other_rows)}"
         elif digest != other_digest or one.manifest.combined:
-            fields = [name for name in one.schema if _hashes(one, rows, name) != _hashes(other, rows, name)]
+            fields = [name for name in one.schema if _hashes(one, rows, name) != _hashes(other, other_rows, name)]
+            if tolerance:
+                fields = [
+                    n for n in fields if not _close(_values(one, rows, n), _values(other, other_rows, n), tolerance)
+                ]
             problem = f"gave other values of {', '.join(fields)} the second time" if fields else ""
         else:
             problem = ""
@@ -106,3 +125,24 @@ def _hashes(stored: StoredDataset, rows: range, name: str) -> list[int] | None:
     if name not in stored.schema:
         return None
     return list(row_hashes(stored.read(rows.start, rows.stop, [name]), {name: stored.schema[name]}))
+
+
+def _values(stored: StoredDataset, rows: range, name: str) -> list[Any] | None:
+    if name not in stored.schema:
+        return None
+    found = stored.read(rows.start, rows.stop, [name])
+    return list(found.arrays[name]) if stored.schema[name].is_array else python_values(found.columns[name])
+
+
+def _close(one: Any, other: Any, tolerance: float) -> bool:
+    """Whether two values are the same but for their floats, which are within the tolerance."""
+    if type(one) is not type(other):
+        return False
+    if isinstance(one, dict):
+        return one.keys() == other.keys() and all(_close(one[key], other[key], tolerance) for key in one)
+    if isinstance(one, list):
+        return len(one) == len(other) and all(_close(*pair, tolerance) for pair in zip(one, other, strict=True))
+    if not isinstance(one, np.ndarray | np.floating | float) or np.asarray(one).dtype.kind not in "fc":
+        return bool(np.array_equal(one, other) if isinstance(one, np.ndarray) else one == other)
+    atol = tolerance * np.maximum(1, np.nan_to_num(np.abs(one), posinf=0))
+    return np.shape(one) == np.shape(other) and bool(np.isclose(one, other, 0, atol, equal_nan=True).all())

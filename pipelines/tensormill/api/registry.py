@@ -14,6 +14,7 @@ BUILT_IN = {
     "corpus": "text into character planes, with tiers and duplicate scores",
     "simulate": "parameter sweeps through generators and engines",
     "media": "images and audio, decoded ahead of training",
+    "map": "a function of yours over files, rows of tables, samples in shards or another dataset",
     "files": "any files, through a function of yours",
 }
 ENTRY_POINT_GROUP = "tensormill.pipelines"
@@ -33,9 +34,14 @@ def find_pipeline(name: str) -> "type[Pipeline]":
 def installed_pipeline(name: str) -> "type[Pipeline] | None":
     """Never loads a file, so it is safe for a name that a manifest gives."""
     if name in BUILT_IN:
-        return _checked(name, getattr(importlib.import_module(f"tensormill.{name}.pipeline"), name.capitalize()))
+        return _checked(name, getattr(importlib.import_module(f"{package_of(name)}.pipeline"), name.capitalize()))
     entry_points = _entry_points()
     return _checked(name, entry_points[name].load()) if name in entry_points.names else None
+
+
+def package_of(name: str) -> str:
+    """The package of a built-in pipeline. `tensormill.map` is a function, so that one has another name."""
+    return "tensormill.mapping" if name == "map" else f"tensormill.{name}"
 
 
 def _entry_points() -> Any:
@@ -48,5 +54,5 @@ def _checked(name: str, found: Any) -> "type[Pipeline]":
     from tensormill.core.contract.pipeline import Pipeline
 
     if not (isinstance(found, type) and issubclass(found, Pipeline)):
-        raise Refused(f"{name} is not a subclass of tensormill.Pipeline. For a function, use the files pipeline.")
+        raise Refused(f"{name} is not a subclass of tensormill.Pipeline. For a function, use the map pipeline.")
     return found

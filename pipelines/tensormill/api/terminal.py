@@ -1,4 +1,4 @@
-"""Progress on stderr: bars on a terminal, and a line now and then in a batch log."""
+"""Progress on stderr: bars on a terminal or in a notebook, and a line now and then in a batch log."""
 
 import logging
 import shlex
@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 from typing import Any, Self
 
+from tensormill.api.notebook import NotebookBars, in_notebook
 from tensormill.api.wording import outcome, pace
 from tensormill.core.contract.events import ClusterReady, Event, Finished, ItemFailed, Notice, Progress
 from tensormill.dataset.reasons import reason_lines
@@ -26,6 +27,7 @@ class Terminal(logging.Handler):
         self._stages: dict[str, Any] = {}
         self._next_line_at = time.monotonic() + _LINE_EVERY_S
         self._failures = 0
+        self._show_progress = NotebookBars().draw if in_notebook() else self._draw if sys.stderr.isatty() else self._log
         self._places: set[tuple[str | None, str]] = set()  # of the tracebacks that have been shown
 
     def __enter__(self) -> Self:
@@ -50,7 +52,7 @@ class Terminal(logging.Handler):
                 if tunnel:
                     self._say(f"to open them on your own machine, run there: {tunnel}")
             case Progress() if event.total and self._shows("info"):
-                self._draw(event) if sys.stderr.isatty() else self._log(event)
+                self._show_progress(event)
             case ItemFailed(_, key, failure):
                 self._failures += 1
                 if self._failures <= _FAILURES_SHOWN:

@@ -13,6 +13,9 @@ import pyarrow as pa
 ITEM_COLUMN = "__item__"
 """In each part's Parquet file: the key of the item that yielded the row."""
 
+GROUP_COLUMN = "__group__"
+"""In a dataset that was made from another: the group of the source row, which decides the row's side of a split."""
+
 
 def length_column(array: str) -> str:
     """In each part's Parquet file: the length of this row's array along its first axis."""

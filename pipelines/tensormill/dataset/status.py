@@ -20,6 +20,7 @@ from tensormill.dataset.manifest import (
 from tensormill.dataset.parts import run_of
 from tensormill.store.contract import Store
 from tensormill.store.lock import holder_of
+from tensormill.text import html_table
 
 EARLIER = "earlier"
 """The folder, inside a dataset's, of the dataset that its pipeline reads."""
@@ -38,6 +39,14 @@ class Summary:
     stage: str | None = None
     exports: tuple[str, ...] = ()
     version: int | None = None
+
+    def _repr_html_(self) -> str:
+        counts = {"items" if name == "total" else name: count for name, count in vars(self.items).items()}
+        cells = {name: f"{count:,}" for name, count in (counts | {"rows": self.rows}).items()}
+        cells |= {"digest": self.digest or "", "exports": ", ".join(self.exports)}
+        cells = {name: text for name, text in cells.items() if text}
+        caption = f"{self.pipeline}: {self.state}" + f", version {self.version}" * bool(self.version)
+        return html_table(caption + ", mixed" * self.mixed, list(cells), [list(cells.values())])
 
 
 def status(store: Store) -> Summary:

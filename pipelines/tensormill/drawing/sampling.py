@@ -78,8 +78,10 @@ def sample_of(dataset: Dataset, left_out: Container[str] = ()) -> Sample:
     """Pick rows at random, but the same ones each time, wherever the dataset's parts end."""
     rng, candidates = np.random.default_rng(0), _candidates(dataset)
     numbers = {name: field for name, field in dataset.schema.items() if not field.is_array and field.dtype != "string"}
-    many = candidates[_some(rng, len(candidates), min(_COLUMN_ROWS, rows_within(_BYTES, dataset.stored, numbers)))]
-    few = many[_some(rng, len(many), min(_ARRAY_ROWS, rows_within(_BYTES, dataset.stored, dataset.schema)))]
+    many = candidates[
+        _some(rng, len(candidates), min(_COLUMN_ROWS, rows_within(_BYTES, dataset._stored_with, numbers)))
+    ]
+    few = many[_some(rng, len(many), min(_ARRAY_ROWS, rows_within(_BYTES, dataset._stored_with, dataset.schema)))]
     return Sample(dataset, many, few, {name: field for name, field in dataset.schema.items() if name not in left_out})
 
 
@@ -88,7 +90,7 @@ def _candidates(dataset: Dataset) -> Indices:
 
     A part's columns can only be decoded whole. Consecutive rows share parts, so the cost does not grow with the data.
     """
-    length = min(_RANGE_ROWS, rows_within(_RANGE_BYTES, dataset.stored, dataset.schema))
+    length = min(_RANGE_ROWS, rows_within(_RANGE_BYTES, dataset._stored_with, dataset.schema))
     if len(dataset) <= _RANGES * length:
         return np.arange(len(dataset))
     starts = np.arange(_RANGES) * (len(dataset) - length) // (_RANGES - 1)

@@ -1,25 +1,19 @@
-"""Any files, through a function of yours."""
+"""Any files, through a function of yours. This is `map --files` under its first name."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
-from tensormill import Item, Pipeline, Refused, setting
-from tensormill.toolkit import find_files, load_name
+from tensormill import Item, setting, sources
+from tensormill.mapping.function import FunctionPipeline, FunctionSettings
+from tensormill.toolkit import walk_files
 
 
 @dataclass(frozen=True)
-class FilesSettings:
+class FilesSettings(FunctionSettings):
     inputs: str = setting(kind="selection", metavar="GLOB", help="a quoted glob such as 'raw/**/*.bin', or a folder")
-    function: str | Callable[[Path], Any] = setting(
-        kind="code",
-        metavar="FILE.py:NAME",
-        help="takes a path; returns a dict (one row), yields dicts (several) or returns None (skipped)",
-    )
 
 
-class Files(Pipeline):
+class Files(FunctionPipeline):
     """Any files, through a function of yours."""
 
     name = "files"
@@ -28,12 +22,8 @@ class Files(Pipeline):
     _runs_user_code = True
 
     def check(self) -> None:
-        self._function: Callable[[Path], Any] = load_name(self.settings.function, "--function")
-        if not callable(self._function):
-            raise Refused(f"--function {self.settings.function} is not a function.")
+        self.load_function(over_files=True)
+        sources.files(self.settings.inputs).requiring(self._keep or ())
 
     def items(self) -> Iterator[Item]:
-        return (Item(key, files=(path,)) for key, path in find_files(self.settings.inputs, "--inputs"))
-
-    def process(self, item: Item) -> Any:
-        return self._function(item.files[0])
+        return (Item(key, files=(path,)) for key, path in walk_files(self.settings.inputs, "--inputs"))

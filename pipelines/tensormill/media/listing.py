@@ -28,7 +28,7 @@ from tensormill.toolkit import (
 )
 
 # Some of these cannot be decoded. They are listed so that they fail by name and are not passed over.
-_SUFFIXES = {
+SUFFIXES = {
     "image": ".jpg .jpeg .jpe .jfif .mpo .png .apng .webp .gif .bmp .tif .tiff .ppm .pgm .pbm .pnm .avif .jp2 .j2k "
     ".qoi .ico .pcx .tga .heic .heif .jxl",
     "audio": ".wav .wave .flac .ogg .oga .opus .mp3 .aif .aiff .aifc .au .caf .w64 .rf64 .sph .m4a .aac .wma",
@@ -105,7 +105,7 @@ def columns_of(rows: Sequence[Sequence[Any]], fields: dict[str, Field]) -> dict[
 
 
 def _of_kind(files: list[tuple[str, Path]], inputs: str, kind: str) -> list[tuple[str, Path]]:
-    suffixes = set(_SUFFIXES[kind].split())
+    suffixes = set(SUFFIXES[kind].split())
     kept = [(key, path) for key, path in files if path.suffix.lower() in suffixes]
     others = Counter(path.suffix.lower() or "no suffix" for _, path in files if path.suffix.lower() not in suffixes)
     found = harmless(", ".join(f"{count:,} {suffix}" for suffix, count in others.most_common(8)))

@@ -1,9 +1,12 @@
 """Images and audio, decoded ahead of training."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tensormill import Batch, Columns, Field, Item, ItemError, Pipeline, Refused, Stage, timed
+from tensormill import Batch, Columns, Field, Item, ItemError, Pipeline, Refused, Stage, sources, timed
+from tensormill.media import samples
 from tensormill.media.drawing import DRAWING
 from tensormill.media.listing import FolderListing, ManifestListing, columns_of
 from tensormill.media.settings import MediaSettings
@@ -27,6 +30,12 @@ class Media(Pipeline):
         self._kind = _kind_of(settings)
         self.batch_size = self._kind.batch_size
         self._listing: ManifestListing | FolderListing
+        if self._from_samples:
+            if (settings.manifest, settings.inputs, settings.folders) != (None, None, None):
+                raise Refused("--samples goes in place of --manifest and --inputs, and takes no --folders.")
+            self.source, self._listed_fields = sources.samples(settings.samples or ""), samples.FIELDS
+            self._kind.look_at(None)
+            return
         if settings.manifest is not None and settings.inputs is None:
             if settings.folders is not None:
                 raise Refused("--folders is for --inputs. With --manifest, give the table label and split columns.")
@@ -34,9 +43,15 @@ class Media(Pipeline):
         elif settings.inputs and settings.manifest is None:
             self._listing = FolderListing(settings.inputs, settings.kind, settings.folders)
         else:
-            raise Refused("give either --manifest, a table with a path column, or --inputs, a folder.")
+            raise Refused("give either --manifest, a table with a path column, or --inputs, a folder, or --samples.")
         self._listed_fields = self._listing.fields
         self._kind.look_at(path for item in self.items() for path in item.files)
+
+    @property
+    def _from_samples(self) -> bool:
+        """In a subclass, a user's own setting of that name keeps its own meaning."""
+        own = {one.name: one for one in fields(self.settings)}.get("samples")
+        return own in fields(MediaSettings) and self.settings.samples is not None
 
     def __getstate__(self) -> dict[str, Any]:
         """Workers get their items one task at a time, and need no list of them."""
@@ -64,20 +79,26 @@ class Media(Pipeline):
         with timed("decode"):
             for place, item in enumerate(batch):
                 try:
-                    if not item.files:
-                        raise ItemError(item.value)
-                    rows.append(self._kind.row(item.files[0]))
-                    cells.append(item.value)
+                    content, own = self._content_and_cells(item)
+                    rows.append(self._kind.row(content))
+                    cells.append(own)
                 except ItemError as error:
                     rejected[place] = error
         decoded = {name: [row[name] for row in rows] for name in self._kind.names}
         return Columns(decoded | columns_of(cells, self._listed_fields), rejected)
 
+    def _content_and_cells(self, item: Item) -> tuple[Path | bytes, Any]:
+        if item.files:
+            return item.files[0], item.value
+        if isinstance(item.value, str):
+            raise ItemError(item.value)
+        return samples.content_and_cells(item, self.settings.kind)
+
     def usual_exports(self) -> Sequence[str]:
         return ("npz", "hdf5")
 
     def remarks(self, stored: "StoredDataset") -> Iterable[str]:
-        return self._kind.remarks(stored, self.items())
+        return self._kind.remarks(stored, None if self._from_samples else self.items())
 
     @classmethod
     def open(cls, stored: "StoredDataset", **options: Any) -> "Dataset":

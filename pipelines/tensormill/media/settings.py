@@ -27,6 +27,9 @@ class MediaSettings(TableSettings):
     inputs: str | None = setting(
         None, kind="selection", metavar="FOLDER", help="in place of a manifest; its class folders give the label"
     )
+    samples: str | None = setting(
+        None, kind="selection", metavar="GLOB", help="in place of a manifest: tar or zip shards, as in WebDataset"
+    )
     kind: Literal["image", "audio"] = setting(help="image or audio")
 
     size: str | None = setting(None, metavar="HxW", help="image: height and width, such as 224x224")

@@ -42,7 +42,7 @@ def layout_of(dataset: "Dataset", name: str, axes: Mapping[str, int | None] | No
     if field.varies_within and axis is not None and axis in range(-rank, rank) and field.shape[axis] is None:
         # An inferred schema lets the first axis vary, even if all rows have 80 bands there.
         shape = list(field.shape)
-        shape[axis] = dataset.stored.sequence(name).shared_size(name, axis % rank)
+        shape[axis] = dataset._stored_with(name).sequence(name).shared_size(name, axis % rank)
         field = replace(field, shape=tuple(shape))
     if axis is not None and (axis not in range(-rank, rank) or field.shape[axis] is None):
         raise Refused(f'"{name}" is {field}, so axis {axis} cannot hold its channels. Give a fixed axis, or None.')

@@ -15,6 +15,7 @@ from tensormill.training import batches, collate, convert, folds, splits
 from tensormill.training.channels import layout_of
 from tensormill.training.gather import Gatherer, rows_within
 from tensormill.training.mapped_arrays import Indices
+from tensormill.training.preview import preview
 from tensormill.training.selection import Selection, places_of
 from tensormill.training.statistics import Statistics, statistics
 
@@ -48,23 +49,31 @@ class Dataset:
         """The named fields of these rows, in the forms that `Gatherer.gather` gives."""
         return self._gatherer.gather(rows, names)
 
+    def _stored_with(self, name: str) -> StoredDataset:
+        """The dataset on disk that a field comes from."""
+        return self.stored
+
+    def _optional(self) -> frozenset[str]:
+        """The names of the arrays that some rows lack."""
+        return self._gatherer.optional
+
     def __len__(self) -> int:
         return len(self._selection)
 
     def __getitem__(self, index: Any) -> dict[str, Any]:
         places = places_of(index, len(self))
         batch = self._read(places.reshape(-1))
-        return collate.plain_batch(batch) if places.ndim else _python_rows(batch, self.schema, 1)[0]
+        return collate.plain_batch(batch) if places.ndim else python_rows(batch, self.schema, 1)[0]
 
     def __getitems__(self, index: Sequence[int]) -> list[dict[str, Any]]:
         """Rows for PyTorch's DataLoader: fetched together, and in forms that its default collation takes."""
-        return collate.collatable_rows(self._read(places_of(index, len(self))), self.schema, self._gatherer.optional)
+        return collate.collatable_rows(self._read(places_of(index, len(self))), self.schema, self._optional())
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        size = rows_within(_ITERATED_BYTES, self.stored, self.schema)
+        size = rows_within(_ITERATED_BYTES, self._stored_with, self.schema)
         for start in range(0, len(self), size):
             places = np.arange(start, min(start + size, len(self)))
-            yield from _python_rows(self._read(places), self.schema, len(places))
+            yield from python_rows(self._read(places), self.schema, len(places))
 
     def __getstate__(self) -> dict[str, Any]:
         """A path, the picked fields and the selection. A copy, too, starts with nothing mapped or decoded."""
@@ -76,6 +85,9 @@ class Dataset:
     def __repr__(self) -> str:
         fields = ", ".join(f"{name}: {field}" for name, field in self.schema.items())
         return f"<{type(self).__name__} of {len(self):,} rows in {self.stored.folder.parent} ({fields})>"
+
+    def _repr_html_(self) -> str:
+        return preview(self)
 
     @property
     def info(self) -> dict[str, Any]:
@@ -106,17 +118,27 @@ class Dataset:
     ) -> dict[str, Self]:
         """Share out whole groups by a hash of the column `by`, so that adding rows moves none.
 
-        By default a group is what the pipeline names as one, or else an item.
+        By default a group is what the pipeline names as one, or else an item. A row that was made from a row of
+        another dataset has that row's group.
         """
-        by = self.info.get("group") or ITEM_COLUMN if by is None else by
+        by = splits.group_column(self) if by is None else by
         sides = splits.sides(self.pick([by]), by, fractions, seed)
         return {name: self.where(sides == side) for side, name in enumerate(fractions)}
 
     def folds(self, k: int, *, by: str | None = None, seed: int = 0) -> list[tuple[Self, Self]]:
         """k pairs of train and test rows. Each group, as in `split`, is tested in one pair, and no side is empty."""
-        by = self.info.get("group") or ITEM_COLUMN if by is None else by
+        by = splits.group_column(self) if by is None else by
         tested_in = folds.fold_of_rows(self.pick([by]), by, k, seed)
         return [(self.where(tested_in != fold), self.where(tested_in == fold)) for fold in range(k)]
+
+    def join(self, other: "Dataset") -> "Dataset":
+        """A view of these rows beside the rows of `other` that were made from them, with the fields of both.
+
+        Rows that `other` lacks are left out, with a warning. It is refused if `other` was made from other rows.
+        """
+        from tensormill.training.join import join
+
+        return join(self, other)
 
     def statistics(
         self, columns: Sequence[str] | None = None, *, axes: Mapping[str, int | None] | None = None, client: Any = None
@@ -149,7 +171,7 @@ class Dataset:
         """
         order = batches.Order(len(self), batch_size, seed, rank, world_size, shuffle, drop_last)
         return batches.read_ahead(
-            lambda places: collate.padded_batch(self._read(places), self.schema, self._gatherer.optional),
+            lambda places: collate.padded_batch(self._read(places), self.schema, self._optional()),
             order.steps(step, epochs),
             prefetch,
         )
@@ -159,7 +181,7 @@ class Dataset:
 
         Each keeps what it maps and decodes to itself, so a pass over them needs little memory.
         """
-        size = min(_CHUNK_ROWS, rows_within(_CHUNK_BYTES, self.stored, self.schema))
+        size = min(_CHUNK_ROWS, rows_within(_CHUNK_BYTES, self._stored_with, self.schema))
         rows = self._selection.rows
         for start in range(0, len(rows) or 1, size):
             yield copy.copy(self._view(Selection(rows[start : start + size]), self.schema))
@@ -193,7 +215,7 @@ class Dataset:
         return {name: self._fields[name] for name in names}
 
 
-def _python_rows(batch: Mapping[str, Any], schema: Schema, count: int) -> list[dict[str, Any]]:
+def python_rows(batch: Mapping[str, Any], schema: Schema, count: int) -> list[dict[str, Any]]:
     """Python's own values for columns, and None for a null."""
     columns = [(name, batch[name] if field.is_array else _python(batch[name], field)) for name, field in schema.items()]
     return [{name: values[place] for name, values in columns} for place in range(count)]

@@ -1,7 +1,7 @@
 """Stored rows in any order, a field at a time."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -73,9 +73,9 @@ class Gatherer:
         return self._fields.setdefault(name, _Array(parts, name) if is_array else _Column(parts, name))
 
 
-def rows_within(nbytes: int, stored: StoredDataset, schema: Schema) -> int:
+def rows_within(nbytes: int, stored_with: Callable[[str], StoredDataset], schema: Schema) -> int:
     """How many average rows of these fields take that much memory once gathered, and at least one."""
-    return max(1, nbytes // max(1, sum(_row_bytes(stored, name, field) for name, field in schema.items())))
+    return max(1, nbytes // max(1, sum(_row_bytes(stored_with(name), name, field) for name, field in schema.items())))
 
 
 def _row_bytes(stored: StoredDataset, name: str, field: Field) -> int:

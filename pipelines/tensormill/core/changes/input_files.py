@@ -36,6 +36,11 @@ def leaving_out(store: Store) -> Iterator[None]:
         _own_output.reset(token)
 
 
+def is_own_output(path: str) -> bool:
+    """Whether, inside `leaving_out`, this is the folder of the dataset that is being built, or one of its exports."""
+    return os.path.realpath(path) in _own_output.get()
+
+
 def find_files(pattern: str, flag: str, *, suffixes: tuple[str, ...] = ()) -> list[tuple[str, Path]]:
     """(key, path) for a file, a folder or a glob, sorted. A key is the path below the pattern's fixed prefix.
 

@@ -111,6 +111,16 @@ class Batch:
             raise TypeError("columns() needs a source of rows, samples or a dataset; these items have only `value`")
         return cast(Mapping[str, Any], self.items.columns())
 
+    def source_fields(self, names: Sequence[str] | None = None, *, by_row: bool = False) -> Any:
+        """The source's named fields, or all, to store unchanged beside the results. It keeps their number types.
+
+        This is a dict for `Columns`; or a list with a dict for each item, if `by_row` or if each item has its own keys.
+        The rows of a dataset also bring a hidden field, which keeps them on their side of a split.
+        """
+        if not hasattr(self.items, "source_fields"):
+            raise TypeError("source_fields() needs a source of rows, samples or a dataset")
+        return self.items.source_fields(names, by_row)
+
     def begin(self, place: int | None = None) -> float | None:
         """Say that work on one item (or again on all) starts: a crash is its own, and its time limit restarts.
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol, Self
 
 import msgspec
 import numpy as np
@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from tensormill.dataset.digest import Hashes
 from tensormill.dataset.ledger import Outcome, key_hashes
+from tensormill.dataset.schema import GROUP_COLUMN
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,9 @@ class Values(Protocol):
     def batch(self) -> Mapping[str, Any]:
         """The same values a field at a time."""
 
+    def fields(self, names: Sequence[str] | None, by_row: bool) -> Any:
+        """See `Batch.source_fields`."""
+
 
 class Source(Protocol):
     """Where a pipeline's items come from. A source is pickled for the workers with each task, so it is small.
@@ -46,6 +50,14 @@ class Source(Protocol):
     def numbers_repeats(self) -> bool:
         """Whether items that repeat a key are all kept, as KEY, KEY#2, KEY#3 and so on. If not, they are refused."""
         return False
+
+    def settings(self) -> Mapping[str, Any]:
+        """The settings of the map pipeline that choose this source."""
+        return {}
+
+    def requiring(self, names: Sequence[str]) -> Self:
+        """This source, but refusing inputs that are known to lack one of these fields."""
+        return self
 
     def identity(self) -> Any:
         """JSON of every setting that `list` depends on, beside the block."""
@@ -78,8 +90,8 @@ class Source(Protocol):
 
 LEARNED_KEY = b"learned"
 
-HIDDEN_FIELDS = ("__group__",)
-"""Fields that only the engine's own pipelines write. `__group__` is what decides a row's side of a split."""
+HIDDEN_FIELDS = (GROUP_COLUMN,)
+"""Fields with reserved names that sources add to rows."""
 
 
 def listed_items(

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 import pyarrow as pa
@@ -90,10 +90,12 @@ class Target:
 
     @cached_property
     def source(self) -> Source:
-        """A pipeline that has its own `items` may use the name `source` for anything."""
+        """A pipeline that has its own `items` may use the name `source` for anything but a `Source`."""
         if self.earlier:
             return earlier_items(StoredDataset(self.earlier.store))
         named = getattr(self.pipeline, "source", None)
+        if Source in type(named).__mro__:
+            return cast(Source, named)
         if named is None or getattr(self.pipeline.items, "__func__", None) is not Pipeline.items:
             return ItemSource(self.pipeline.items)
         source: Source = named() if callable(named) else named

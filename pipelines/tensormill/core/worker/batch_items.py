@@ -26,6 +26,9 @@ class SourceItems(Sequence[Item]):
     def columns(self) -> Mapping[str, Any]:
         return self.values.batch()
 
+    def source_fields(self, names: Sequence[str] | None, by_row: bool) -> Any:
+        return self.values.fields(names, by_row)
+
     @cached_property
     def values(self) -> Values:
         with timed("read"), paused():

@@ -65,7 +65,7 @@ def _copied(given: Any, *, as_text: bool) -> Any:
     """An Arrow array or a `Ragged` if the values are in bulk, and else a list. Their owner may use numpy's again."""
     if isinstance(given, pa.Array | pa.ChunkedArray):
         column = given.combine_chunks() if isinstance(given, pa.ChunkedArray) else given
-        return _storable(column) if as_text else column
+        return storable(column) if as_text else column
     if isinstance(given, Ragged):
         values, lengths = np.asarray(given.values), np.array(given.lengths, np.int64)
         if values.dtype.kind not in "biufc" or np.ma.is_masked(given.values):
@@ -93,15 +93,17 @@ def _copied(given: Any, *, as_text: bool) -> Any:
     return array.tolist() if kind in "OUST" or array.dtype.name == "datetime64[D]" else list(array)
 
 
-def _storable(column: pa.Array) -> pa.Array:
+def storable(column: pa.Array) -> pa.Array:
     """Dictionaries are decoded, and types that no field has, such as decimals and durations, become text."""
     kind = column.type
     if pa.types.is_dictionary(kind):
-        return _storable(column.dictionary_decode())
+        return storable(column.dictionary_decode())
+    if pa.types.is_map(kind):
+        return storable(column.cast(pa.list_(pa.struct([("key", kind.key_type), ("value", kind.item_type)]))))
     if nested.is_list(kind):
-        return nested.lists_of(_storable(column.flatten()), nested.list_lengths(column), nested.null_mask(column))
+        return nested.lists_of(storable(column.flatten()), nested.list_lengths(column), nested.null_mask(column))
     if pa.types.is_struct(kind):
-        children = {name: _storable(child) for name, child in nested.children_of(column).items()}
+        children = {name: storable(child) for name, child in nested.children_of(column).items()}
         return nested.structs_of(children, len(column), nested.null_mask(column))
     return column.cast(arrow_type(column_field(kind).dtype))
 

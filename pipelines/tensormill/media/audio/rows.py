@@ -6,7 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from tensormill import Field, Item, ItemError
+from tensormill import Field, Item, ItemError, Refused
 from tensormill.media.audio.decoder import AudioDecoder, needs_one_rate, shape_at
 from tensormill.media.audio.waveform import open_sound
 from tensormill.toolkit import StoredDataset
@@ -20,9 +20,11 @@ class AudioRows:
         self._decoder = AudioDecoder(**options)
         self._only_rate: int | None = None
 
-    def look_at(self, paths: Iterable[Path]) -> None:
+    def look_at(self, paths: Iterable[Path] | None) -> None:
         """Where the shape depends on the rate and none was given, the first readable file's is the only one."""
-        for path in paths if needs_one_rate(self._decoder) else ():
+        if paths is None and needs_one_rate(self._decoder):
+            raise Refused("the shape of these features depends on the rate, so --samples needs --sample-rate.")
+        for path in paths if paths and needs_one_rate(self._decoder) else ():
             with contextlib.suppress(ItemError):
                 self._only_rate = open_sound(path).samplerate
                 return
@@ -40,10 +42,10 @@ class AudioRows:
     def setup(self) -> None:
         """Nothing is loaded."""
 
-    def remarks(self, stored: StoredDataset, items: Iterable[Item]) -> Iterable[str]:
+    def remarks(self, stored: StoredDataset, items: Iterable[Item] | None) -> Iterable[str]:
         return ()
 
-    def row(self, path: Path) -> dict[str, Any]:
+    def row(self, path: Path | bytes) -> dict[str, Any]:
         clip = self._decoder.clip(path)
         if self._only_rate not in (None, clip.sample_rate):
             raise ItemError(

@@ -27,7 +27,7 @@ class ImageRows:
         self._decoder = ImageDecoder(**options)
         self.batch_size = max(1, min(256, _BATCH_BYTES // math.prod(self._decoder.sample_shape)))
 
-    def look_at(self, paths: Iterable[Path]) -> None:
+    def look_at(self, paths: Iterable[Path] | None) -> None:
         """The settings alone give the shape."""
 
     def fields(self) -> dict[str, Field]:
@@ -45,12 +45,17 @@ class ImageRows:
         """Pillow has a limit of its own, for the whole process, which must not come before ours."""
         Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or 0, self._decoder.max_pixels)
 
-    def row(self, path: Path) -> dict[str, Any]:
+    def row(self, path: Path | bytes) -> dict[str, Any]:
         return {"image": self._decoder._read(path)[0]}  # It does not warn, because `remarks` names all dark images.
 
-    def remarks(self, stored: StoredDataset, items: Iterable[Item]) -> Iterator[str]:
+    def remarks(self, stored: StoredDataset, items: Iterable[Item] | None) -> Iterator[str]:
         """Name the images of more than 8 bits that came out dark. Only the headers of dark images are opened."""
         dark = set(self._dark_paths(stored)) if self._decoder.value_range is None else set()
+        if items is None:  # The members of shards are not at hand, so their depth is unknown.
+            if dark:
+                shown = harmless(", ".join(sorted(dark)[:_NAMES_SHOWN])) + ", ..." * (len(dark) > _NAMES_SHOWN)
+                yield f"{counted(len(dark), 'image')} came out dark: {shown}. If they have over 8 bits: {depth.ADVICE}"
+            return
         files = {item.value[0]: item.files[0] for item in items if item.files and item.value[0] in dark} if dark else {}
         if names := [name for name, path in files.items() if is_deep_file(path)]:
             shown = harmless(", ".join(names[:_NAMES_SHOWN])) + (", ..." if len(names) > _NAMES_SHOWN else "")

@@ -1,0 +1,47 @@
+"""Where items come from: files, rows of tables, samples in archives, and rows of another dataset.
+
+Give one of these to `tensormill.map`, or name it as the `source` of a pipeline. Nothing is opened until a build starts.
+"""
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from tensormill.tables.dialect import Dialect
+
+if TYPE_CHECKING:
+    from tensormill.core.contract.source import Source
+
+__all__ = ["dataset", "files", "rows", "samples"]
+
+
+def files(glob: str | os.PathLike[str]) -> "Source":
+    """Each file that a glob or a folder holds. An item's key is the path below the glob's fixed prefix."""
+    from tensormill.sources.file_source import FileSource
+
+    return FileSource(os.fspath(glob))
+
+
+def rows(glob: str | os.PathLike[str], key: str | None = None, **dialect: str | None) -> "Source":
+    """Each row of Parquet, JSON lines or CSV files. A row is known by its `key` column, or else by its content.
+
+    `delimiter`, `decimal`, `encoding` and `date_order` settle what a text file leaves ambiguous.
+    """
+    from tensormill.sources.tabular.source import RowSource
+
+    return RowSource(os.fspath(glob), key, Dialect(**dialect))
+
+
+def samples(glob: str | os.PathLike[str]) -> "Source":
+    """Each sample of tar or zip shards: the members that share a name up to the first dot, as in WebDataset."""
+    from tensormill.sources.archives.source import SampleSource
+
+    return SampleSource(os.fspath(glob))
+
+
+def dataset(out_dir: str | os.PathLike[str], fields: Sequence[str] | None = None) -> "Source":
+    """Each row of a built dataset. A row counts as changed only if one of its `fields`, by default all, has."""
+    from tensormill.sources.dataset_source import DatasetSource
+
+    names = None if fields is None else (fields,) if isinstance(fields, str) else tuple(fields)
+    return DatasetSource(os.fspath(out_dir), names)

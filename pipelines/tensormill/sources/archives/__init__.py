@@ -1,0 +1,1 @@
+"""Samples in tar and zip shards as items."""
