@@ -1,4 +1,5 @@
 from commands import cli
+from faults import every_source
 from made import files
 
 
@@ -28,3 +29,7 @@ def test_five_kinds_of_bad_item_each_cost_that_item_alone(tmp_path):
     (tmp_path / "my.py").write_text(harmless)
     assert cli(*command, "--retry-failed", "--keep-built").json["rows"] == 300
     assert files.calls(tmp_path) == [7, 60, 61, 150, 299]
+
+
+def test_bad_rows_inside_batches_of_a_thousand_cost_one_row_each(tmp_path):
+    every_source.poison(tmp_path, "parquet")

@@ -1,3 +1,5 @@
+import contextlib
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -6,9 +8,11 @@ import pytest
 
 import tensormill
 from made.tables import documents, write_table
+from scripted import Script
 from tensormill import Refused, open_dataset
 from tensormill.dataset.manifest import dataset_store
 from tensormill.dataset.status import failures
+from tensormill.files.pipeline import Files, FilesSettings
 from tensormill.mapping.parameters import read_parameters
 
 
@@ -106,8 +110,6 @@ def test_a_row_may_yield_several_be_skipped_or_reuse_its_buffer(quick, table, tm
 
 
 def test_a_misspelt_kept_field_is_refused_or_named(quick, table, tmp_path):
-    from scripted import Script
-
     with pytest.raises(Refused, match='no column "txt" for --keep; did you mean "text"'):
         quick("map", rows=table, function=dict, keep="txt")
     quick("map", script := Script(), rows=write_table(tmp_path / "t.jsonl", documents(3)), function=dict, keep="txt")
@@ -136,3 +138,42 @@ def test_files_come_as_a_list_of_paths(quick, tmp_path, pipeline, flag):
 def test_map_takes_one_source(quick, settings, message):
     with pytest.raises(Refused, match=message):
         quick("map", function=dict, **settings)
+
+
+def test_what_released_programs_did_with_the_new_names_still_holds(quick, tmp_path):
+    @dataclass(frozen=True)
+    class Own(FilesSettings):
+        batch_size: int = tensormill.setting(8)
+
+    class Mine(Files):
+        Settings = Own
+
+    class Row(dict):
+        def __init__(self, path):
+            super().__init__(name=path.name)
+
+    (tmp_path / "a.bin").touch()
+    quick(Mine, inputs=tmp_path / "*.bin", function=Row)
+    assert list(open_dataset(tmp_path / "out")) == [{"name": "a.bin"}]
+    exec("from tensormill import *", names := {})
+    assert "map" not in names
+
+
+def test_a_file_that_a_row_names_is_that_rows_input(quick, tmp_path):
+    for name in "ab":
+        (tmp_path / name).write_text(name)
+    table = write_table(tmp_path / "t.csv", [{"id": n, "path": str(tmp_path / name)} for n, name in enumerate("ab")])
+    settings = {"rows": table, "key": "id", "function": lambda row: {"text": Path(row["path"]).read_text()}}
+    quick("map", **settings)
+    (tmp_path / "b").write_text("edited")
+    assert quick("map", **settings).items.built == 1
+    assert list(open_dataset(tmp_path / "out").column("text")) == ["a", "edited"]
+
+
+@pytest.mark.parametrize(("noise", "passes"), [(1e-6, True), (1e-2, False)])
+def test_check_pipeline_lets_floats_depend_on_the_batch_within_a_tolerance(client, table, noise, passes):
+    def model(batch):
+        return {"y": batch["n"] + noise * len(batch["n"]), "z": np.ones((len(batch["n"]), 3)) + noise * len(batch["n"])}
+
+    with contextlib.nullcontext() if passes else pytest.raises(AssertionError, match="other values of y, z"):
+        assert tensormill.check_pipeline("map", client, rows=table, function=model, batch_size=4, tolerance=1e-4).rows

@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pytest
 
+from made import episodes
 from made.tables import documents, write_table
 from tensormill import Refused, open_dataset
 
@@ -99,3 +100,14 @@ def test_an_unknown_field_and_a_dataset_made_from_itself_are_refused(chain, quic
         quick("map", dataset=tmp_path / "a", fields="pixel", function=one_more)
     with pytest.raises(Refused, match="is also the --out-dir"):
         quick("map", None, tmp_path / "b", dataset=tmp_path / "b", function=one_more, overwrite=True)
+
+
+def test_rows_are_given_as_the_source_pipeline_opens_them(quick, tmp_path):
+    quick("episodes", None, tmp_path / "a", export="none", **episodes.settings(tmp_path))
+    quick("map", dataset=tmp_path / "a", fields="X", function=lambda row: {"peak": row["X"].max()})
+    windows, peaks = open_dataset(tmp_path / "a"), open_dataset(tmp_path / "out")
+    assert [row["peak"] for row in windows.join(peaks)] == [row["X"].max() for row in windows]
+    halves = {"x": 0.5, "y": 0.5}
+    assert list(map(len, windows.split(halves).values())) == list(map(len, peaks.split(halves).values()))
+    with pytest.raises(Refused, match="made from other rows"):
+        open_dataset(tmp_path / "a", stride_s=1).join(peaks)

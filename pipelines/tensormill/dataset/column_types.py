@@ -66,7 +66,7 @@ def of_column(column: pa.Array, offsets: Offsets) -> ItemTypes:
         far = _any((counts > limit) | (counts < -limit), offsets)
         found = ItemTypes([frozenset([name]), frozenset([name, FAR])], far.astype(np.int64))
     elif pa.types.is_integer(kind):
-        found = _of_numbers(column.fill_null(0).to_numpy(), offsets)
+        found = _of_numbers((column if missing is None else column.fill_null(0)).to_numpy(), offsets)
     else:
         found = ItemTypes([frozenset([column_field(kind).dtype])], np.zeros(len(present), np.int64))
     return ItemTypes([None, *found.types], (found.which + 1) * present)
@@ -142,7 +142,7 @@ def _widest(name: str) -> frozenset[str]:
 
 
 def _of_numbers(values: NDArray[Any], offsets: Offsets) -> ItemTypes:
-    name, which = values.dtype.name, np.zeros(len(offsets) - 1, np.int64)
+    (name,), which = dtype_type(values.dtype), np.zeros(len(offsets) - 1, np.int64)
     if BIG in number_type(values):
         which += _any((values > LARGEST_EXACT) | (values < -LARGEST_EXACT), offsets)
         which += _any(values > LARGEST_INT64, offsets)

@@ -14,6 +14,7 @@ from tensormill.store import disk
 from tensormill.store.contract import Store, Stored
 
 PART_FOLDERS = ("ledgers", "rows", "arrays")
+_SAMPLE_ROWS = 4096
 
 OLD = "old"
 """The folder to which the rows and arrays of a part move when only older versions use it."""
@@ -50,9 +51,17 @@ def arrays_path(name: str) -> str:
 
 def parquet_bytes(table: pa.Table) -> pa.Buffer:
     sink = pa.BufferOutputStream()
-    repetitive = [f.name for f in table.schema if not (pa.types.is_floating(f.type) or f.type == pa.uint64())]
+    repetitive = [name for name in table.column_names if _repeats(table[name])]
     pq.write_table(table, sink, compression="zstd", use_dictionary=repetitive)
     return sink.getvalue()
+
+
+def _repeats(column: pa.ChunkedArray) -> bool:
+    """Whether a dictionary may make a column smaller. Building one for keys or hashes only takes time."""
+    if pa.types.is_floating(column.type) or column.type == pa.uint64():
+        return False
+    is_plain = column.type in (pa.string(), pa.int64()) and len(column) > _SAMPLE_ROWS
+    return not is_plain or len(column[:_SAMPLE_ROWS].unique()) < _SAMPLE_ROWS
 
 
 def read_parquet(source: bytes | pa.Buffer, columns: Sequence[str] | None = None) -> pa.Table:

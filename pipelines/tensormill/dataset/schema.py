@@ -127,6 +127,7 @@ def _column_dtype(dtype: str) -> str:
     return dtype
 
 
+@lru_cache(maxsize=1024)
 def column_field(kind: Any) -> Field:
     """The column that holds values of an Arrow type. Types that we do not store become text."""
     types = pa.types

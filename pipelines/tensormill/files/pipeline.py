@@ -19,7 +19,6 @@ class Files(FunctionPipeline):
     name = "files"
     Settings = FilesSettings
     settings: FilesSettings
-    _runs_user_code = True
 
     def check(self) -> None:
         self.load_function(over_files=True)

@@ -43,6 +43,7 @@ class FunctionSettings:
 class FunctionPipeline(Pipeline):
     """What `map` and `files` share. An item that has a file is given to the function as that file's path."""
 
+    _runs_user_code = True
     _batched, _over_files = False, True
     _keep: tuple[str, ...] | None = ()  # None stands for all
     _parameters: Mapping[str, Any] = MappingProxyType({})

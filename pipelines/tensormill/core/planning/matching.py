@@ -95,8 +95,7 @@ def match_share(matching: Matching, share: int) -> Share:
     items, entries = _items(matching, share), _entries(matching, share)
     repeats, repeated = _repeats(items["key_hash"], items["position"])
     keys = items["key_hash"] + repeats if matching.numbers_repeats else items["key_hash"]
-    # For each entry, the index of its item in this share, or -1.
-    owner = np.array(pc.index_in(pa.array(entries["key_hash"]), pa.array(keys)).fill_null(-1), np.int64)
+    owner = _owners(entries["key_hash"], keys)
     listed = owner >= 0
     cache = ContentCache(matching.store, trusted=not matching.rules.checksum)
     unchanged = _unchanged(matching, items, entries, owner, cache)
@@ -150,6 +149,13 @@ def match_share(matching: Matching, share: int) -> Share:
     )
 
 
+def _owners(entries: Hashes, keys: Hashes) -> Indices:
+    """For each entry, the index of its item in this share, or -1. After edits and appends, no lookup is needed."""
+    if np.array_equal(entries, keys[: len(entries)]):
+        return np.arange(len(entries))
+    return np.array(pc.index_in(pa.array(entries), pa.array(keys)).fill_null(-1), np.int64)
+
+
 def _in_share(matching: Matching, share: int, hashes: Hashes) -> Indices:
     """The high bits decide, so that a repeated key, whose hash is the first one's plus its number, stays with it."""
     return np.arange(len(hashes)) if matching.shares == 1 else np.flatnonzero((hashes >> 40) % matching.shares == share)
@@ -188,7 +194,12 @@ def _judged(rules: Rules, part: str, table: pa.Table) -> dict[str, NDArray[Any]]
     def holds(column: str, *values: str) -> Mask:
         if not values:
             return np.zeros(len(table), bool)
-        return np.array(pc.is_in(table[column], pa.array(values, pa.string())).to_numpy(), bool)
+        words, wanted = table[column].combine_chunks(), pa.array(values, pa.string())
+        if isinstance(words, pa.DictionaryArray):  # Each distinct word is compared once.
+            found = pc.is_in(words.dictionary, wanted).take(words.indices).fill_null(False)
+        else:
+            found = pc.is_in(words, wanted)
+        return np.array(found.to_numpy(zero_copy_only=False), bool)
 
     numbers = {name: table[name].to_numpy() for name in ("key_hash", "version", "stamp", "content")}
     run, built, failed, misfit = (

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -68,7 +69,7 @@ class ArrowPiece:
     bad: Sequence[BadRow] = ()
     texts: dict[str, pa.Array] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def nbytes(self) -> int:
         return sum(column.nbytes for column in self.columns.values())
 
@@ -87,10 +88,12 @@ class ArrowPiece:
         return int(self.numbers[index])
 
     def values(self, start: int, stop: int, following: Sequence["ArrowPiece"]) -> Values:
-        columns = {}
-        for name in self.columns:
-            chunks = pa.chunked_array([piece.columns[name] for piece in (self, *following)])[start:stop].chunks
-            columns[name] = chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks)
+        columns = {name: column[start:stop] for name, column in self.columns.items()}
+        for piece in following:
+            columns = {
+                name: pa.concat_arrays([column, piece.columns[name][: stop - start - len(column)]])
+                for name, column in columns.items()
+            }
         return ArrowValues(columns, stop - start)
 
 
