@@ -3,7 +3,6 @@
 import json
 import shutil
 import sys
-from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -11,75 +10,9 @@ import pytest
 import tensormill
 from made.recordings import IMU, START_NS, header, write_lerobot, write_robomimic, write_robot_mcap
 from needs import module, shared
+from recording_oracles import assert_windows, at_rate, of_bag, of_mcap, on_grid
 from tensormill.episodes import open_episode, tensor_windows
 from tensormill.episodes.readers import contract
-
-
-def on_grid(spec, samples):
-    """[channels, points], NaN where masked. `samples(topic, field)` gives stamps in ns and values, or None."""
-    hz, tolerance_ns = Fraction(str(spec["hz"])), spec.get("tolerance_s", 0) * 1e9
-    found = [samples(spec["streams"][c["stream"]].get("topic", c["stream"]), c["field"]) for c in spec["channels"]]
-    t0, end = min(int(one[0][0]) for one in found if one), max(int(one[0][-1]) for one in found if one)
-    grid = np.arange(int((end - t0 + tolerance_ns + 1) * hz / 10**9) + 2) * 10**9 * hz.denominator // hz.numerator
-    grid = grid[grid <= end - t0 + tolerance_ns]
-    series = np.full((len(found), len(grid)), np.nan)
-    for row, channel, one in zip(series, spec["channels"], found, strict=True):
-        if one is None:
-            continue
-        t, v = np.asarray(one[0], np.int64) - t0, np.asarray(one[1], np.float64)
-        kept = np.isfinite(v) & np.append(t[1:] != t[:-1], True)
-        t, v, gap = t[kept], v[kept], int(Fraction(str(channel["max_gap_s"])) * 10**9)
-        nearest = np.rint(t * float(hz) / 1e9).astype(np.int64) * 10**9 * hz.denominator // hz.numerator
-        t = np.where(abs(t - nearest) <= tolerance_ns, nearest, t)
-        a, b = t.searchsorted(grid, "right") - 1, t.searchsorted(grid).clip(max=len(t) - 1)
-        if channel["kind"] == "counter":
-            ok = (b > 0) & (t[b] >= grid) & (t[b] - t[b - 1] <= gap) & (v[b] >= v[b - 1])
-            row[ok] = (v[b] - v[b - 1])[ok] / ((t[b] - t[b - 1])[ok] / 1e9)
-        elif channel["interp"] == "previous":
-            row[:] = np.where((a >= 0) & (grid - t[a] <= gap), v[a], np.nan)
-        else:
-            assert channel["interp"] == "linear"
-            row[:] = np.where((a >= 0) & (t[b] >= grid) & (t[b] - t[a] <= gap), np.interp(grid, t, v), np.nan)
-    with np.errstate(over="ignore"):
-        return np.where(np.isfinite(series.astype(np.float32)), series, np.nan)
-
-
-def assert_windows(dataset, episode_id, series):
-    rows = dataset.where(dataset.column("episode_id") == episode_id).pick(["X", "mask"])[:]
-    length, stride = dataset.info["window_points"], dataset.info["stride_points"]
-    expected = np.lib.stride_tricks.sliding_window_view(series, length, axis=1)[:, ::stride].swapaxes(0, 1)
-    assert rows["mask"].any() and np.array_equal(rows["mask"], ~np.isnan(expected))
-    assert np.allclose(rows["X"], np.nan_to_num(expected), rtol=1e-6, atol=1e-9)
-
-
-def at_path(message, field):
-    for word in field.split("."):
-        message = message[int(word)] if word.isdigit() else getattr(message, word)
-    return message[0] if isinstance(message, bytes) else message
-
-
-def of_messages(rows):
-    def samples(topic, field):
-        own = [(t_ns, at_path(message, field)) for name, t_ns, message in rows if name == topic]
-        return ([t for t, _ in own], [float(v) for _, v in own]) if own else None
-
-    return samples
-
-
-def of_mcap(path):
-    reader, decoder = module("mcap.reader"), module("mcap_ros2.decoder")
-    with open(path, "rb") as file:
-        decoded = reader.make_reader(file, decoder_factories=[decoder.DecoderFactory()]).iter_decoded_messages()
-        return of_messages([(channel.topic, record.log_time, message) for _, channel, record, message in decoded])
-
-
-def of_bag(path):
-    with module("rosbags.highlevel").AnyReader([path]) as bag:
-        return of_messages([(c.topic, t, bag.deserialize(raw, c.msgtype)) for c, t, raw in bag.messages()])
-
-
-def at_rate(values, rate_hz):
-    return np.arange(len(values)) * 10**9 // int(rate_hz), values
 
 
 @pytest.fixture
@@ -310,6 +243,18 @@ def test_a_discontinuous_edf_keeps_its_gap_and_annotations_with_durations_are_in
     assert windows.y.tolist() == [-1, 0, 0, -1, 1, -1, -1, -1, -1, -1]
 
 
+def test_paths_pair_a_night_of_signals_with_its_hypnogram(draft, built, tmp_path):
+    edfio, signal = module("edfio"), np.sin(np.arange(1200))
+    (tmp_path / "raw").mkdir()
+    edfio.Edf([edfio.EdfSignal(signal, 10, label="EEG")]).write(tmp_path / "raw/SC4001E0-PSG.edf")
+    stages = [edfio.EdfAnnotation(0, 60, "wake"), edfio.EdfAnnotation(60, 60, "N1")]
+    edfio.Edf([], annotations=stages).write(tmp_path / "raw/SC4001EC-Hypnogram.edf")
+    draft(tmp_path / "raw", "--paths", "{episode}E*-{stream}.edf", "--window-s", 30, "--stride-s", 30)
+    dataset = built(tmp_path / "raw")
+    assert [dataset.info["classes"][y] for y in dataset.column("y")] == ["wake", "wake", "N1", "N1"]
+    assert np.allclose(dataset[:]["X"].ravel(), signal, atol=1e-4)
+
+
 READER = """
 import numpy as np, pyarrow as pa
 
@@ -337,6 +282,8 @@ def test_a_users_reader_keeps_the_grid_and_labels_and_counts_as_code(draft, buil
     (tmp_path / "mine.py").write_text(READER.replace("5.0", "6.0"))
     with pytest.raises(tensormill.Refused, match="reader"):
         built(tmp_path / "raw", reader=reader)
+    (tmp_path / "mine.py").write_text("def load(path):\n    return 1 / 0")
+    assert "mine.py, line 2" in draft(tmp_path / "raw", "--reader", reader, expect=2)
 
 
 def test_an_unknown_topic_or_field_is_reported_with_the_nearest_name(robot):

@@ -79,7 +79,7 @@ def _card(title: str, values: NDArray[Any], summary: Statistics, place: int) -> 
     missing, mean, std, low, high = (float(np.atleast_1d(measure)[place]) for measure in measures)
     long_tailed = low > 0 and high > _LONG_TAIL * np.median(values)
     return card(
-        tag("span", clipped(title, 400), style="overflow-wrap:anywhere"),
+        tag("span", clipped(title, 400), cls="name", style="white-space:normal;overflow-wrap:anywhere"),
         histogram(histogram_of(np.log(values, dtype=float) if long_tailed else values)),
         tag(
             "div", tag("span", number(low)), "log scale" if long_tailed else None, tag("span", number(high)), cls="axis"

@@ -117,7 +117,8 @@ def _keys_of(stream: StreamSurvey, survey: StoreSurvey, said: list[str]) -> dict
     """A file is named if episodes agree on its name. The format binds only .tar.zst archives."""
     assert stream.clock
     if stream.clock.topic:
-        return {"topic": stream.clock.topic} | ({} if stream.clock.time == CLOCK else stream_keys(stream)[0])
+        file = {"file": name} if (name := survey.topic_files.get(stream.clock.topic)) else {}
+        return file | {"topic": stream.clock.topic} | ({} if stream.clock.time == CLOCK else stream_keys(stream)[0])
     files = [file for file, _ in stream.files.most_common() if file]
     keys, sentences = stream_keys(stream)
     said += sentences

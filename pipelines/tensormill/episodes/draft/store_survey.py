@@ -1,12 +1,13 @@
 """Survey some of a store's episodes."""
 
 import contextlib
+import traceback
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
-from tensormill import Refused
+from tensormill import ItemError, Refused
 from tensormill.episodes.draft.agreeing import Candidate, agreeing, candidates
 from tensormill.episodes.draft.choices import Choices
 from tensormill.episodes.draft.devices import guess_episode_by
@@ -56,6 +57,12 @@ def survey_store(store: Path, choices: Choices) -> StoreSurvey:
             if rejection.curable and has_topics:
                 raise Refused(f"{one.path}: {rejection.detail}") from None
             survey.problems.append(f"{one.key}: {rejection}")
+        except Exception as error:
+            if not choices.reader or isinstance(error, Refused):
+                raise
+            last = traceback.extract_tb(error.__traceback__)[-1]
+            cause = error if isinstance(error, ItemError) else f"{error!r} at {last.filename}, line {last.lineno}"
+            survey.problems.append(f"--reader failed on {one.path}: {cause}")
     survey.streams = {stream.name: stream for stream in survey.streams.values() if stream.episodes}
     if has_topics and survey.read:
         refuse_unknown_topics(survey, choices)

@@ -38,6 +38,7 @@ class StoreSurvey:
     left_out: dict[str, str] = field(default_factory=dict)
     unread_fields: dict[str, dict[str, str]] = field(default_factory=dict)
     suffixes: set[str] = field(default_factory=set)
+    topic_files: dict[str, str] = field(default_factory=dict)
     optional: set[str] = field(default_factory=set)
     stamps: dict[int, dict[str, NDArray[np.int64]]] = field(default_factory=dict)
 

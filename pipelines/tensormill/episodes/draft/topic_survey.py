@@ -1,5 +1,6 @@
 """Survey the topics of a recording: their clocks, their fields, and which of them make streams."""
 
+import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
@@ -44,11 +45,7 @@ Columns = dict[str, NDArray[Any]]
 
 def add_recording(survey: StoreSurvey, episode: Episode, choices: Choices, labels: list[Candidate]) -> Candidate | None:
     """Returns the one of the `labels`' candidates that fits the recording best."""
-    member = forms.member_for(episode.members, Stream("", "", "ns", topic="any"), "labels.csv")
-    if member is None:
-        raise Rejected(UNREADABLE, "it holds several recordings, or none")
-    topics = _read_start(survey, episode, member)
-    survey.columns.update(topics)
+    topics = _topics_of(survey, episode)
     options = {topic: _candidates(survey, topic, columns, choices) for topic, columns in topics.items()}
     timed = {topic: some for topic, some in options.items() if some and _is_chosen(topic, choices)}
     chosen, label = agreeing(timed, labels)
@@ -72,6 +69,22 @@ def add_recording(survey: StoreSurvey, episode: Episode, choices: Choices, label
         if topic not in chosen and options[topic]:
             survey.left_out.setdefault(topic, "--topics does not name it")
     return label
+
+
+def _topics_of(survey: StoreSurvey, episode: Episode) -> dict[str, Columns]:
+    """Where an episode has several recordings, such as signals and a hypnogram, a topic is from the first with it."""
+    only = forms.member_for(episode.members, Stream("", "", "ns", topic="any"), "labels.csv")
+    members = [only] if only else [name for name in episode.members if forms.is_recording(name) or episode.reader]
+    topics: dict[str, Columns] = {}
+    for member in members:
+        for topic, columns in _read_start(survey, episode, member).items():
+            if topics.setdefault(topic, columns) is not columns:
+                remark = f'Topic "{topic}" of {member} is passed over, since another file has one of that name.'
+                survey.remarks += [remark] * (remark not in survey.remarks)
+            elif not only:
+                survey.topic_files.setdefault(topic, member)
+        survey.columns.update(topics)
+    return topics
 
 
 def _read_start(survey: StoreSurvey, episode: Episode, member: str) -> dict[str, Columns]:
@@ -138,7 +151,8 @@ def _candidates(survey: StoreSurvey, topic: str, columns: Columns, choices: Choi
 
 
 def is_time_field(name: str) -> bool:
-    return is_named_like_time(name.rpartition("/")[2].removesuffix(".0").removesuffix("s")) or is_named_like_time(name)
+    last = re.split(r"[/.]", name.removesuffix(".0"))[-1]
+    return is_named_like_time(last) or is_named_like_time(last.removesuffix("s"))
 
 
 def _is_chosen(topic: str, choices: Choices) -> bool:

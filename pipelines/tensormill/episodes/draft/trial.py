@@ -49,6 +49,10 @@ def try_draft(document: Mapping[str, Any], found: Sequence[EpisodeLocation], cho
             built.append(series_of(replace(episode, labels=shared.of(one) if shared else ()), spec))
         except Rejected as rejection:
             failures.append(f"  WARNING: {one.key} would be rejected as {rejection}")
+        except Exception as error:
+            if not choices.reader:
+                raise
+            failures.append(f"  WARNING: {one.key} would fail with {error!r:.300}")
     if not built:
         opening = (
             "WARNING: the draft gave no windows when it was tried."

@@ -103,7 +103,7 @@ def trace_row(name: str, values: NDArray[Any], masked: NDArray[np.bool_], bands:
     """A channel's whole name, its line over the `bands`, and its range."""
     low, high = np.fmin.reduce(values), np.fmax.reduce(values)
     return [
-        tag("span", shown(name, 400), style="overflow-wrap:anywhere"),
+        tag("span", shown(name, 400), cls="name", style="white-space:normal;overflow-wrap:anywhere"),
         stretched(len(values), 100, bands, spans(masked, "masked"), line(values), cls="trace"),
         tag("span", f"{number(low)} to {number(high)}" if low < high else number(low), cls="amount note"),
     ]

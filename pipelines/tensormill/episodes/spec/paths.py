@@ -64,7 +64,7 @@ class PathPattern:
             name, values, star = found.groups()
             listed = values and "|".join(map(re.escape, values.split("|")))
             body = listed or (episode if name == EPISODE else None) or any_part
-            group = "[^/]*" if star else f"(?P={name})" if name in seen else f"(?P<{name}>{body})"
+            group = "([^/]*)" if star else f"(?P={name})" if name in seen else f"(?P<{name}>{body})"
             pieces += [re.escape(self.text[at : found.start()]), group]
             seen.add(name)
             at = found.end()

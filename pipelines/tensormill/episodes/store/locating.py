@@ -56,10 +56,7 @@ def find_by_pattern(store: Path, pattern: PathPattern) -> list[EpisodeLocation]:
     names, by_episode = forms.files_below(store), defaultdict(list)
     for name in names:
         if match := pattern.match(name):
-            start, stop = match.span(STREAM) if STREAM in pattern.parts else (0, 0)
-            before = name[:start].rstrip(_SEPARATORS)
-            after = _without_suffix(name)[stop:]
-            by_episode[before + (after if before[-1:].strip("/") else after.lstrip(_SEPARATORS))].append(match)
+            by_episode[_episode_path(match, pattern)].append(match)
     if not by_episode:
         examples = f"Its files are such as {', '.join(names[:3])}." if names else "It holds no file."
         raise Refused(f'No file below {store} fits "paths" "{pattern.text}". {examples}')
@@ -72,9 +69,23 @@ def find_by_pattern(store: Path, pattern: PathPattern) -> list[EpisodeLocation]:
         )
         if STREAM in pattern.parts:
             members = {m[STREAM] + m.string[len(_without_suffix(m.string)) :]: store / m.string for m in matches}
+            if len(members) < len(matches):
+                some = ", ".join(match.string for match in matches[:6])
+                raise Refused(f'"{pattern.text}" gives one episode two files of one stream ({some}). Name the * part.')
             location = replace(location, members=members)
         found.append(replace(location, is_table=not location.members and forms.is_table(location.path.name)))
     return sorted(found, key=EpisodeLocation.order)
+
+
+def _episode_path(match: re.Match[str], pattern: PathPattern) -> str:
+    """A file's path without its suffix. Where files are streams, it also lacks {stream} and whatever `*` matched."""
+    path = _without_suffix(match.string)
+    named = {number for name, number in match.re.groupindex.items() if name != STREAM}
+    for number in range(match.re.groups, 0, -1) if STREAM in pattern.parts else ():
+        if number not in named:
+            before, after = path[: match.start(number)].rstrip(_SEPARATORS), path[match.end(number) :]
+            path = before + (after if before[-1:].strip("/") else after.lstrip(_SEPARATORS))
+    return path
 
 
 def in_groups(found: list[EpisodeLocation], groups: Callable[[Episode], list[str]]) -> list[EpisodeLocation]:
