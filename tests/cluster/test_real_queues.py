@@ -137,8 +137,8 @@ def test_episodes_have_their_local_digest_although_jobs_and_nodes_are_lost(site,
 
 @only("slurm")
 def test_a_job_that_can_never_start_is_refused_although_slurm_accepts_it(site, tmp_path):
-    ran = finished(tensormill(site, tmp_path, "cluster", "check", "site.toml", "--wait", 0, queue="short"))
-    assert ran.code == 2
+    ran = check(site, tmp_path, queue="short")
+    assert ran.code == 2, ran.stdout
     assert "can never start: it is PENDING (PartitionTimeLimit). Check `walltime`" in ran.stderr
 
 

@@ -139,6 +139,11 @@ def test_a_json_file_written_with_other_spaces_has_the_same_rows_but_a_renamed_c
     assert quick("map", rows=path, key="id", function=shown).items.built == 5
 
 
+def test_an_array_of_rows_is_read_whatever_its_file_is_named(quick, tmp_path):
+    path = write_table(tmp_path / "t.json", documents(30)).rename(tmp_path / "t.jsonl")
+    assert quick("map", rows=path, function=length).rows == 30
+
+
 COLUMNS = {
     "small": pa.array([1, None, 3], pa.int8()),
     "huge": pa.array([2**63, 1, 0], pa.uint64()),

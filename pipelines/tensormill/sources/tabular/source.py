@@ -143,12 +143,10 @@ class RowSource(Source):
         head = _head(span.path)
         if head.startswith(parquet.MAGIC):
             return "parquet"
-        if _is_named_json(span.path) and head_only:
-            return "json lines"
         # The encoding of the rest does not matter for two characters of ASCII, and finding it may read the whole file.
         encoding = "utf-8" if head_only else self.dialect.encoding
         start = b"".join(next(read_line_blocks(span.path, encoding), b"")[:4096].split())
-        if start.startswith((b"[{", b"[]")) and not _is_named_json(span.path):
+        if start.startswith((b"[{", b"[]")):
             return "json array"
         return "json lines" if not start or start.startswith(b"{") or _is_named_json(span.path) else "delimited"
 
