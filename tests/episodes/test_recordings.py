@@ -298,7 +298,7 @@ def test_an_unknown_topic_or_field_is_reported_with_the_nearest_name(robot):
 def test_a_missing_library_fails_the_episode_with_the_command_that_installs_it(robot, quick, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "mcap.records", None)
     details = tensor_windows(open_episode(robot), imu_spec()).info["details"]
-    assert "pip install 'tensormill[ros]'" in details["unreadable"]
+    assert "pip install '.[ros]'" in details["unreadable"]
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ def library(module: str, extra: str) -> Any:
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        cure = f"Run: pip install 'tensormill[{extra}]'"
+        cure = f"In a clone of tensormill's repository, run: pip install '.[{extra}]'"
         raise Rejected(UNREADABLE, f"this format needs {module.partition('.')[0]} ({error}). {cure}", True) from None
 
 
