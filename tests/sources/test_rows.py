@@ -215,3 +215,12 @@ def test_a_users_pipeline_can_name_a_source(quick, tmp_path):
 
     quick(Lengths)
     assert list(open_dataset(tmp_path / "out")) == [{"id": row["id"], **length(row)} for row in documents(9)]
+
+
+@pytest.mark.parametrize("cell", ["Total", "#DIV/0!", "(2.5)", "2.5-", "m/s"])
+def test_a_cell_that_turns_a_column_of_numbers_into_text_is_named(quick, tmp_path, caplog, cell):
+    (tmp_path / "t.csv").write_text(f"code,text,speed\n007,a,1.5\n008,12,2\n009,b,{cell}\n")
+    quick("map", rows=tmp_path / "t.csv", function=dict)
+    assert tensormill.open_dataset(tmp_path / "out")[0] == {"code": "007", "text": "a", "speed": "1.5"}
+    (warning,) = [message for message in caplog.messages if "read as text" in message]
+    assert f'line 4, column "speed": "{cell}" is not a number' in warning

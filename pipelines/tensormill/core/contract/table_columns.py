@@ -1,5 +1,6 @@
 """Carry a user's table's other columns into a dataset, with one type each for the whole file."""
 
+import contextlib
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -35,6 +36,8 @@ def carried_fields(table: Table, names: Sequence[str]) -> dict[str, Field]:
                 was, fields[name] = fields[name], Field([*possible[name], "string"][0])
                 if fields[name].dtype == "float64" != was.dtype:
                     _warn_of_thousands(chunk, name)
+                elif not possible[name]:
+                    _warn_of_stray_text(chunk, name, had_numbers=was.dtype in ("int64", "float64"))
     return fields
 
 
@@ -93,6 +96,22 @@ def _warn_of_thousands(chunk: Chunk, name: str) -> None:
             chunk.place(row, name),
             text[row],
         )
+
+
+def _warn_of_stray_text(chunk: Chunk, name: str, *, had_numbers: bool) -> None:
+    """A row of totals or units, or a spreadsheet's error, turns a column of numbers into text. That is said aloud."""
+    if pc.max(pc.binary_length(chunk.text(name))).as_py() > _LONGEST_VALUE and not had_numbers:
+        return
+    with contextlib.suppress(Refused):  # An ambiguous decimal mark has had its own warning.
+        cells = chunk.numbers(name)
+        if cells.unreadable.any() and (had_numbers or cells.present.sum() > cells.unreadable.sum()):
+            row = int(cells.unreadable.argmax())
+            logging.getLogger("tensormill").warning(
+                '%s: "%s" is not a number, so the whole column is read as text. If it should hold numbers, mend or '
+                "empty such cells, and delete any row of units or totals.",
+                chunk.place(row, name),
+                chunk.text(name)[row].as_py()[:80],
+            )
 
 
 def _holds(chunk: Chunk, name: str, dtype: str) -> bool:
