@@ -14,7 +14,7 @@ from made.positions import as_planes, boards_of, random_game
 from needs import module, shared
 from tensormill import ItemError, Skip
 from tensormill.positions.moves import Board, IllegalMove
-from tensormill.positions.network.protobuf import Lc0Weights
+from tensormill.positions.network.choice import Lc0Weights
 from tensormill.positions.planes import encode
 from tensormill.positions.sources.games import Games
 

@@ -97,7 +97,7 @@ def test_own_heuristics_replace_the_twelve_without_running_the_network_again(bui
     out = tmp_path / "out"
     build("positions", **made)
     _, before = exported(out)
-    spent_s = require_manifest(dataset_store(out)).seconds["network"]
+    spent_s = require_manifest(dataset_store(out)).seconds["network on cpu"]
     (tmp_path / "my.py").write_text("def fn(fen):\n    return {'side': fen.split()[1], 'rating': len(fen)}\n")
     with pytest.raises(Refused, match="--heuristics"):
         build("positions", **made, heuristics=f"{tmp_path}/my.py:fn")

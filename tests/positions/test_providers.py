@@ -1,7 +1,6 @@
 """No GPU is needed: onnxruntime is made to claim one, and computes on the CPU."""
 
 import os
-import tempfile
 from types import SimpleNamespace
 
 import onnxruntime
@@ -9,9 +8,9 @@ import pytest
 
 from made.positions import FENS, write_network
 from tensormill import Outage, Refused
+from tensormill.inference.providers import CPU, choose_provider
 from tensormill.positions.fen import valid_boards
 from tensormill.positions.network.choice import Choice
-from tensormill.positions.network.providers import CPU, choose_provider
 from tensormill.positions.network.runner import Network
 from tensormill.positions.planes import encode
 
@@ -38,7 +37,8 @@ def gpu(monkeypatch, tmp_path):
 
     monkeypatch.setattr(onnxruntime, "InferenceSession", StandIn)
     monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["TensorrtExecutionProvider", CUDA, CPU])
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr("tensormill.inference.providers._SHARED_FOLDER", str(tmp_path))
+    monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: None)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
     return state
 

@@ -9,13 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from tensormill import Batch, Columns, Export, Field, Item, Pipeline, Refused, Stage, timed
+from tensormill.inference import Model
 from tensormill.positions.drawing import DRAWING
 from tensormill.positions.export import SAMPLE_IDX, Sizes, usual_export
 from tensormill.positions.heuristics import HEURISTICS, heuristics
 from tensormill.positions.network.choice import choose_network
-from tensormill.positions.network.model import Model
-from tensormill.positions.network.outputs import list_probes
-from tensormill.positions.network.runner import Network
+from tensormill.positions.network.runner import Network, list_probes
 from tensormill.positions.own_columns import Function, own_columns
 from tensormill.positions.planes import encode
 from tensormill.positions.settings import PositionsSettings
@@ -156,5 +155,4 @@ class Positions(Pipeline):
             return {key: batch.kept.arrays[key] for key in self._network.tensors}
         with timed("planes"):
             planes = encode(loaded.boards, self._network.input_format, self.settings.history_fill)
-        with timed("network"):
             return self._network.run(planes)

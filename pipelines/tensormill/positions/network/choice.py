@@ -8,7 +8,7 @@ from typing import Any, get_args
 from google.protobuf.message import DecodeError
 
 from tensormill import Refused
-from tensormill.positions.network.protobuf import Lc0Weights
+from tensormill.inference import message_classes
 from tensormill.positions.paths import readable_file
 from tensormill.positions.planes import InputFormat
 from tensormill.positions.settings import PositionsSettings
@@ -18,6 +18,15 @@ from tensormill.toolkit import nearest
 _KEYS = ("onnx_path", "weights_path", "tensors_to_expose")
 _MAGIC = 0x1C0
 _MOST_WEIGHTS_BYTES = 2 << 30  # protobuf's own limit
+
+# Only these fields are declared, since lc0's own schema is GPL.
+Lc0Weights = message_classes(
+    {
+        "Lc0Weights": {"magic": (1, "fixed32"), "format": (4, "Format")},
+        "Format": {"network_format": (2, "NetworkFormat")},
+        "NetworkFormat": {"input": (1, "uint64")},
+    }
+)["Lc0Weights"]
 
 
 @dataclass(frozen=True)

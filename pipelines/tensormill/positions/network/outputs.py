@@ -5,9 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from tensormill import Refused
-from tensormill.positions.network.model import Model
-from tensormill.positions.network.tensors import Tensor, measure
-from tensormill.toolkit import nearest
+from tensormill.inference import Model, Tensor, field_names
 
 # For each head: lc0's name for it, words that another name may have, and its size for one position.
 _HEADS = {
@@ -16,13 +14,6 @@ _HEADS = {
     "value_head": ("/output/value", "value", 1),
     "moves_left": ("/output/mlh", "mlh|moves", 1),
 }
-_LONGEST_KEY = 150
-
-
-def refuse_unknown_probes(model: Model, probes: Sequence[str]) -> None:
-    for name in probes:
-        if name not in model.tensors:
-            raise Refused(f'{model.path} has no tensor "{name}" (see --list-probes); {nearest(name, model.tensors)}')
 
 
 def find_heads(model: Model, measured: Mapping[str, Tensor]) -> dict[str, Tensor]:
@@ -44,20 +35,7 @@ def find_heads(model: Model, measured: Mapping[str, Tensor]) -> dict[str, Tensor
 
 
 def name_probes(probes: Sequence[str], measured: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    named: dict[str, Tensor] = {}
     for name in probes:
         if name not in measured:
             raise Refused(f'"{name}" cannot be a probe: it has no values for each position. See --list-probes.')
-        key = stem = "probe_" + re.sub("[^A-Za-z0-9]+", "_", name).strip("_")[:_LONGEST_KEY]
-        number = 1
-        while key in named:
-            key = f"{stem}_{(number := number + 1)}"
-        named[key] = measured[name]
-    return named
-
-
-def list_probes(model: Model) -> str:
-    """A line for each tensor that can be a probe: its name, and its shape for one position."""
-    measured, _ = measure(model, model.tensors)
-    width = max(map(len, measured), default=0)
-    return "\n".join(f"{name:<{width}}  {list(tensor.shape)}" for name, tensor in measured.items())
+    return {key: measured[name] for key, name in field_names(probes).items()}
