@@ -22,6 +22,7 @@ from tensormill.dataset.status import status
 from tensormill.dataset.verify import verify
 from tensormill.dataset.versions import commit_version, kept_versions
 from tensormill.export.standard import STANDARD_EXPORTS
+from tensormill.store.folder import Folder
 
 
 @pytest.fixture
@@ -190,6 +191,27 @@ def test_a_driver_that_lost_the_lock_while_exporting_changes_nothing(quick, out,
     with pytest.raises(Unfinished, match="took this folder over"):
         quick(Numbers, values=[0, 2], export=["count"])
     assert (out / "count.txt").read_text() == "3" and verify(dataset_store(out)) == []
+
+
+@pytest.mark.parametrize("moment", ["task", "arrays/", "rows/"])
+def test_workers_of_a_driver_that_lost_the_lock_leave_nothing(quick, out, monkeypatch, moment):
+    put, left = Folder.put, []
+
+    def rival():
+        monkeypatch.setattr(Folder, "put", put)
+        (out / "dataset/lock.json").unlink()
+        quick(Numbers)
+        left.extend(sorted(out.rglob("*")))
+
+    def late_put(store, path, pieces, **options):
+        if path.startswith(moment):
+            rival()
+        return put(store, path, pieces, **options)
+
+    monkeypatch.setattr(Folder, "put", late_put)
+    with pytest.raises(Unfinished, match="took this folder over"):
+        quick(Numbers, Script([rival] if moment == "task" else []))
+    assert sorted(out.rglob("*")) == left and verify(dataset_store(out)) == []
 
 
 def test_force_computes_items_again_and_resumes(quick, tmp_path):

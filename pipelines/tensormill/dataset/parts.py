@@ -10,8 +10,10 @@ import pyarrow.parquet as pq
 from tensormill.dataset import nested, shards
 from tensormill.dataset.rows import Rows, missing_rows, row_shapes
 from tensormill.dataset.schema import ITEM_COLUMN, Schema, length_column, shape_column
+from tensormill.errors import Unfinished
 from tensormill.store import disk
 from tensormill.store.contract import Store, Stored
+from tensormill.store.fence import confirm_lock, unfenced
 
 PART_FOLDERS = ("ledgers", "rows", "arrays")
 _SAMPLE_ROWS = 4096
@@ -70,7 +72,25 @@ def read_parquet(source: bytes | pa.Buffer, columns: Sequence[str] | None = None
 
 
 def write_part(store: Store, name: str, schema: Schema, pieces: Sequence[Rows], keys: pa.Array | None = None) -> Part:
-    """Write rows, with the key of each row's item if `keys` is given. No rows need no files."""
+    """Write rows, with the key of each row's item if `keys` is given. No rows need no files.
+
+    The lock is confirmed before and after. If it is still held then, any later build will see these files when it
+    tidies up. If not, that build may have finished already, so the files are taken back. No build can be using them,
+    since the part has no ledger yet.
+    """
+    confirm_lock(store)
+    try:
+        try:
+            return _write_files(unfenced(store), name, schema, pieces, keys)
+        finally:
+            confirm_lock(store)
+    except Unfinished:
+        for path in (rows_path(name), arrays_path(name)):
+            unfenced(store).delete(path)
+        raise
+
+
+def _write_files(store: Store, name: str, schema: Schema, pieces: Sequence[Rows], keys: pa.Array | None) -> Part:
     count = sum(rows.count for rows in pieces)
     if not count:
         return Part(name, 0)

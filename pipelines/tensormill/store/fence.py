@@ -34,5 +34,11 @@ def fenced(store: Store, confirm: Callable[[], None]) -> Store:
     return cast(Store, _Fenced(store, confirm))
 
 
+def confirm_lock(store: Store) -> None:
+    """Raise if this store is fenced and its writer has lost the lock."""
+    if isinstance(store, _Fenced):
+        store.confirm()
+
+
 def unfenced(store: Store) -> Store:
     return store.inner if isinstance(store, _Fenced) else store

@@ -94,7 +94,7 @@ class FanOut:
         if not plan.ranges:
             return
         target = self._target
-        run = new_run(target, self._decision.choice, self.journal.run, unfenced(target.store), final=final)
+        run = new_run(target, self._decision.choice, self.journal.run, target.store, final=final)
         if self._item_exports and target.schema and not target.pipeline.combiners():
             run = replace(run, early_exports=Parcel((self._item_exports, target.info(), self._session.scratch)))
         self._record()

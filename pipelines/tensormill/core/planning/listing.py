@@ -21,7 +21,6 @@ from tensormill.dataset.sequence import spans
 from tensormill.export.contract import Work
 from tensormill.store import disk
 from tensormill.store.contract import Damaged, Store, Stored, inspect_in, read_json, write_json
-from tensormill.store.fence import unfenced
 
 BLOCKS = "blocks"
 """The folder of a dataset in which the listings of blocks are kept. It is only a cache."""
@@ -130,7 +129,7 @@ def list_on_workers(
     by_checksum = {one.checksum: one for one in index.values() if one.checksum}
     known = {name: index[name] for name in ids if name in index and trust_stamps}
     tasks = list(_grouped([block for block, name in zip(blocks, ids, strict=True) if name not in known]))
-    results = work.map("list", partial(_list_blocks, source, identity, frozenset(by_checksum), unfenced(into)), tasks)
+    results = work.map("list", partial(_list_blocks, source, identity, frozenset(by_checksum), into), tasks)
     fresh = (one for listed in results for one in listed)
     pages, count = [], 0
     with contextlib.closing(results):  # type: ignore[type-var]

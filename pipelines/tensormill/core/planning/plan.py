@@ -27,7 +27,6 @@ from tensormill.dataset.manifest import Counts
 from tensormill.errors import Refused
 from tensormill.export.contract import Work
 from tensormill.store.contract import Store
-from tensormill.store.fence import unfenced
 
 _DRIVER_SHARE_ITEMS, _WORKER_SHARE_ITEMS = 350_000, 2_000_000
 
@@ -108,9 +107,7 @@ def make_plan(
     on_workers = not source.lists_on_driver and size > _DRIVER_SHARE_ITEMS
     count = max(2, math.ceil(size / _WORKER_SHARE_ITEMS)) if on_workers else math.ceil(size / _DRIVER_SHARE_ITEMS)
     names = [header.part.name for header in history.parts]
-    matching = Matching(
-        unfenced(store), unfenced(scratch), listing, names, history.starts, rules, source.numbers_repeats, count
-    )
+    matching = Matching(store, scratch, listing, names, history.starts, rules, source.numbers_repeats, count)
     match = partial(match_share, matching)
     shares = list(work.map("plan", match, range(count)) if on_workers else map(match, range(count)))
     _refuse_repeated_keys(source, listing, shares)

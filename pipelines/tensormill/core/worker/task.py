@@ -33,6 +33,7 @@ from tensormill.dataset.parts import part_name, write_part
 from tensormill.dataset.rows import Rows, offsets_of
 from tensormill.errors import Outage
 from tensormill.export.per_item import Prepared
+from tensormill.store.fence import unfenced
 from tensormill_cluster.execution.executor import Watch
 
 _BATCH_S = 0.25
@@ -102,7 +103,7 @@ class _TaskRunner:
         recipes = replace(recipes, opened=recipes.opened | {self.run.recipe: opened})
         recipes = recipe_ids.only(recipes, pc.unique(entries["recipe"]).to_pylist())
         header = Header(part, schema or None, recipes, None if self.run.declared else signatures_in(entries))
-        header = replace(header, part=write_ledger(self.run.store, header, entries))
+        header = replace(header, part=write_ledger(unfenced(self.run.store), header, entries))
         failures = {self.task.start + p: one for p, one in self.ledger.outcomes.items() if one.outcome == FAILED}
         return Receipt(
             done=self.ledger.done,
