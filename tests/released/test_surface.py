@@ -4,6 +4,7 @@ import sys
 
 from needs import ROOT
 from released import surface
+from tensormill import moved
 
 
 def test_the_public_names_and_flags_only_grow_and_each_addition_is_recorded():
@@ -24,3 +25,8 @@ def test_the_toolkit_loads_nothing_heavy_until_a_name_is_used():
     code = "import sys, tensormill.toolkit, tensormill.tables; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert {"numpy", "pyarrow", "dask", "zarr", "h5py", "PIL"}.isdisjoint(loaded)
+
+
+def test_no_new_module_takes_the_name_of_one_that_has_moved():
+    package = ROOT / "pipelines/tensormill"
+    assert [old for old in moved._MOVES if (package / f"{old.replace('.', '/')}.py").exists()] == []

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tensormill import Batch, Columns, Field, Item, ItemError, Pipeline, Refused, Stage, sources, timed
-from tensormill.media import samples
+from tensormill.media import shard_samples
 from tensormill.media.drawing import DRAWING
 from tensormill.media.listing import FolderListing, ManifestListing, columns_of
 from tensormill.media.settings import MediaSettings
@@ -33,7 +33,7 @@ class Media(Pipeline):
         if self._from_samples:
             if (settings.manifest, settings.inputs, settings.folders) != (None, None, None):
                 raise Refused("--samples goes in place of --manifest and --inputs, and takes no --folders.")
-            self.source, self._listed_fields = sources.samples(settings.samples or ""), samples.FIELDS
+            self.source, self._listed_fields = sources.samples(settings.samples or ""), shard_samples.FIELDS
             self._kind.look_at(None)
             return
         if settings.manifest is not None and settings.inputs is None:
@@ -92,7 +92,7 @@ class Media(Pipeline):
             return item.files[0], item.value
         if isinstance(item.value, str):
             raise ItemError(item.value)
-        return samples.content_and_cells(item, self.settings.kind)
+        return shard_samples.content_and_cells(item, self.settings.kind)
 
     def usual_exports(self) -> Sequence[str]:
         return ("npz", "hdf5")

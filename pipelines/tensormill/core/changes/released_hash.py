@@ -27,6 +27,7 @@ from tensormill.core.changes.write_only import write_only_attributes, write_only
 from tensormill.moved import released_name
 
 _CLASSES = {
+    "Stage": ("core.contract", "name made_with fields after"),
     "Stream": ("episodes.spec", "name time unit file format delimiter date dialect required fields label"),
     "Channel": ("episodes.spec", "name stream field method max_gap_ns"),
     "Spec": ("episodes.spec", "windowing max_duration_s min_coverage streams channels labels classes"),
