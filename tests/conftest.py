@@ -29,7 +29,7 @@ def client():
             threads_per_worker=1,
             host="127.0.0.1",
             dashboard_address="127.0.0.1:0",
-            silence_logs=50,
+            silence_logs=False,  # Silencing would raise the level of pytest's own handlers for the session.
         )
     with cluster, Client(cluster, set_as_default=False) as client:
         yield client

@@ -26,7 +26,7 @@ from tensormill_cluster.worker.preflight import Requirements, unmet_requirements
 
 def local_cluster(workers, **options):
     return LocalCluster(
-        n_workers=workers, host="127.0.0.1", dashboard_address="127.0.0.1:0", silence_logs=50, **options
+        n_workers=workers, host="127.0.0.1", dashboard_address="127.0.0.1:0", silence_logs=False, **options
     )
 
 

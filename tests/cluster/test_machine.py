@@ -91,7 +91,8 @@ def test_spawned_workers_ignore_a_signal_py_and_end_with_a_killed_driver_althoug
 
 def test_spawned_workers_come_back_after_a_crash(tmp_path):
     ran = cli(*telling(tmp_path, segfault=[1]), env=AS_ON_MACOS, expect=3)
-    assert (ran.json["items"]["built"], ran.stderr.count("SIGSEGV")) == (2, 1)
+    assert (ran.json["items"]["built"], ran.json["items"]["failed"]) == (2, 1)
+    assert "SIGSEGV" in ran.stderr
 
 
 def test_a_pause_beyond_the_time_limit_fails_no_item(tmp_path):

@@ -18,7 +18,7 @@ from tensormill_cluster.backends.no_workers import NoWorkerGuard
 from tensormill_cluster.execution import blame
 from tensormill_cluster.request import Cluster, ClusterError
 
-LOCAL = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+LOCAL = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": False}
 IMPATIENT = {"distributed.scheduler.no-workers-timeout": "2s"}
 
 

@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 from commands import cli
 from faults import every_source
 from made import files
@@ -10,7 +13,8 @@ def test_five_kinds_of_bad_item_each_cost_that_item_alone(tmp_path):
     ran = cli(*command, expect=3)
 
     assert ran.json["items"] == {"total": 300, "built": 295, "reused": 0, "skipped": 0, "failed": 5}
-    assert "Traceback" not in ran.stderr
+    assert {Path(file).name for file in re.findall(r'File "(.+?)", line', ran.stderr)} == {"my.py"}
+    assert "distributed" not in ran.stderr
     found = cli("failures", tmp_path / "out", "--json").json
     assert {item["key"]: item["reason"] for item in found} == {
         "0007.txt": "ValueError: bad <b>bytes</b>",

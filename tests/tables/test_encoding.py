@@ -6,11 +6,6 @@ from tensormill.tables.reader import open_table
 TEXT = "name,n\ncafé,1\nthé,2\n"
 
 
-@pytest.fixture(autouse=True)
-def hear_warnings(caplog):
-    caplog.set_level("WARNING")  # The shared cluster's `silence_logs` may have raised the handler's level.
-
-
 def names(path, **dialect):
     return open_table(path, Dialect(**dialect)).read().text("name").to_pylist()
 

@@ -84,7 +84,10 @@ def local_cluster(request: Request) -> Iterator[Cluster]:
 @contextlib.contextmanager
 def quiet(verbose: bool) -> Iterator[None]:
     """Keep Dask's logs off the terminal: crashes are expected here, and are reported with their item."""
-    loggers = [logging.getLogger(name) for name in ("distributed", "tornado", "bokeh", "asyncio")]
+    # Dask gives some of these loggers a handler of their own, so a parent does not silence them.
+    names = ["distributed", "distributed.client", "distributed.gc", "tornado", "tornado.application"]
+    names += ["bokeh", "asyncio"]
+    loggers = [logging.getLogger(name) for name in names]
     before = [(logger.handlers, logger.propagate) for logger in loggers]
     for logger in () if verbose else loggers:
         logger.handlers, logger.propagate = [logging.NullHandler()], False
