@@ -1,11 +1,9 @@
 """No GPU is needed: onnxruntime is made to claim one, and computes on the CPU."""
 
-import os
-from types import SimpleNamespace
-
 import onnxruntime
 import pytest
 
+from made.gpu import CUDA, claim_gpu, list_gpus
 from made.positions import FENS, write_network
 from tensormill import Outage, Refused
 from tensormill.inference.providers import CPU, choose_provider
@@ -14,33 +12,10 @@ from tensormill.positions.network.choice import Choice
 from tensormill.positions.network.runner import Network
 from tensormill.positions.planes import encode
 
-CUDA = "CUDAExecutionProvider"
-
 
 @pytest.fixture
 def gpu(monkeypatch, tmp_path):
-    state = SimpleNamespace(starts=True, fails=False, devices=[])
-
-    class StandIn(onnxruntime.InferenceSession):
-        def __init__(self, model, options, providers):
-            super().__init__(model, options, [CPU])
-            ((self.asked, chosen),) = providers
-            state.devices += [chosen.get("device_id")] * (self.asked == CUDA)
-
-        def get_providers(self):
-            return [self.asked if state.starts else CPU]
-
-        def run(self, *arguments):
-            if state.fails:
-                raise RuntimeError("out of device memory")
-            return super().run(*arguments)
-
-    monkeypatch.setattr(onnxruntime, "InferenceSession", StandIn)
-    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["TensorrtExecutionProvider", CUDA, CPU])
-    monkeypatch.setattr("tensormill.inference.providers._SHARED_FOLDER", str(tmp_path))
-    monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: None)
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
-    return state
+    return claim_gpu(monkeypatch, tmp_path)
 
 
 @pytest.fixture
@@ -91,10 +66,7 @@ def test_workers_spread_over_the_gpus_and_a_new_one_takes_the_seat_that_was_left
 
 
 def test_gpus_are_counted_by_nvidia_smi_where_no_variable_lists_them(gpu, worker, monkeypatch, tmp_path):
-    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'GPU 0: One'\necho 'GPU 1: Two'\n")
-    (tmp_path / "nvidia-smi").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    list_gpus(monkeypatch, tmp_path, 2)
     for _ in range(3):
         worker("auto")
     assert gpu.devices == [0, 1, 0]

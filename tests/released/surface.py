@@ -11,8 +11,8 @@ from tensormill.api.registry import BUILT_IN
 from tensormill.cli import COMMANDS, run
 
 RECORD = Path(__file__).with_name("surface.txt")
-MODULES = ["tensormill", "tensormill.toolkit", "tensormill.tables", "tensormill.sources"]
-MODULES += [f"tensormill.{name}" for name in BUILT_IN if name not in ("files", "map")]
+MODULES = ["tensormill", "tensormill.toolkit", "tensormill.tables", "tensormill.sources", "tensormill.inference"]
+MODULES += [f"tensormill.{name}" for name in BUILT_IN if name not in ("files", "map", "infer")]
 RETURNED = [
     "tensormill.training.dataset.Dataset",
     "tensormill.dataset.status.Summary",
@@ -24,6 +24,7 @@ RETURNED = [
 INTERNAL = re.compile(
     r"tensormill\.(toolkit\.(StoredDataset|Dataset|Rows|Sample)|tables\.Chunk)\("
     r"|tensormill\.(toolkit\.(StoredDataset\.sequence|Sample\.described|Dataset\.)|tables\.Table\.style)"
+    r"|tensormill\.inference\.(?!Model(\(path|$)|Session(\(|$|\.close|\.run\b))"
 )
 SUBCOMMANDS = {"build": list(BUILT_IN), "init": ["episodes"], "cluster": ["init", "check"]}
 

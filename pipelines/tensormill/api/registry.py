@@ -15,6 +15,7 @@ BUILT_IN = {
     "simulate": "parameter sweeps through generators and engines",
     "media": "images and audio, decoded ahead of training",
     "map": "a function of yours over files, rows of tables, samples in shards or another dataset",
+    "infer": "any ONNX model over the same sources, with its inner activations",
     "files": "any files, through a function of yours",
 }
 ENTRY_POINT_GROUP = "tensormill.pipelines"

@@ -14,6 +14,9 @@ from tensormill.toolkit import content_of, nearest
 _MOST_BYTES = 2**31 - 1
 """Protobuf holds no larger message."""
 
+_DYNAMIC_QUANTIZERS = (b"DynamicQuantize",)
+"""These operators take their scale from a whole batch, so a row's result depends on the rows beside it."""
+
 _OnnxModel = message_classes(
     {
         "Model": {"graph": (7, "Graph")},
@@ -23,7 +26,7 @@ _OnnxModel = message_classes(
             "input": (11, ["Value"]),
             "output": (12, ["Value"]),
         },
-        "Node": {"output": (2, ["bytes"]), "attribute": (5, ["Attribute"])},
+        "Node": {"output": (2, ["bytes"]), "op_type": (4, "bytes"), "attribute": (5, ["Attribute"])},
         "Attribute": {"t": (5, ["Data"]), "g": (6, ["Graph"]), "tensors": (10, ["Data"]), "graphs": (11, ["Graph"])},
         "Data": {"name": (8, "bytes"), "external_data": (13, ["Entry"])},
         "Entry": {"key": (1, "bytes"), "value": (2, "bytes")},
@@ -35,12 +38,14 @@ _OnnxModel = message_classes(
 class Model:
     """An ONNX file that has been read into memory.
 
-    `outputs` names its outputs, and `tensors` its inputs and all that its nodes compute, in order. `digest` is a hash
-    that covers external weights too. A worker passes the `digest` that the driver saw, so that it never runs another
-    model than the one that the build was planned with.
+    `inputs` and `outputs` are names, and `tensors` names its inputs and all that its nodes compute, in order. `digest`
+    is a hash that covers external weights too. A worker passes the `digest` that the driver saw, so that it never runs
+    another model than the one that the build was planned with.
     """
 
     def __init__(self, path: Path, digest: str | None = None) -> None:
+        if not path.is_file():
+            raise Refused(f"--onnx {path}: {'a folder, not a file' if path.is_dir() else 'no such file'}.")
         if (size := path.stat().st_size) > _MOST_BYTES:
             raise Refused(
                 f"--onnx {path}: {size / 2**30:.1f} GiB, but the limit of an ONNX file is 2 GiB. "
@@ -58,9 +63,10 @@ class Model:
                 "(for lc0's .pb.gz, with lc0 leela2onnx)."
             )
         weights = {tensor.name for tensor in graph.initializer}
-        names = [value.name for value in graph.input if value.name not in weights]
-        names += [name for node in graph.node for name in node.output]
-        self.tensors = list(dict.fromkeys(filter(None, _texts(names))))
+        self.inputs = _texts(value.name for value in graph.input if value.name not in weights)
+        computed = _texts(name for node in graph.node for name in node.output)
+        self.tensors = list(dict.fromkeys(filter(None, [*self.inputs, *computed])))
+        self.quantizes_batches = any(node.op_type.startswith(_DYNAMIC_QUANTIZERS) for node in graph.node)
         self._external_files = sorted(set(_texts(_locations(graph))))
         for name in self._external_files:
             if PurePath(name).is_absolute() or ".." in PurePath(name).parts or not (path.parent / name).is_file():

@@ -26,6 +26,7 @@ Arrays = Mapping[str, NDArray[Any]]
 
 _NUMPY_NAMES = {"float": "float32", "double": "float64", "string": "object"}
 _FATAL_ONLY, _ERRORS = 4, 3
+_AHEAD = 4  # batches that wait for a GPU
 _OUT_OF_MEMORY = re.compile(
     r"out ?of ?(device )?memory|failed to allocate|bad.alloc|alloc_failed|smaller than requested bytes", re.IGNORECASE
 )
@@ -38,36 +39,44 @@ class Input:
     name: str
     dtype: str
     shape: tuple[int | str | None, ...]
+    is_batched: bool = True  # whether its first axis runs over the rows of a batch
 
     def __str__(self) -> str:
-        sizes = ", ".join("?" if size is None else str(size) for size in self.shape)
-        return f"{'text' if self.dtype == 'object' else self.dtype} [{sizes}]"
+        return f"{'text' if self.dtype == 'object' else self.dtype} {self.text_of(self.shape)}"
+
+    @staticmethod
+    def text_of(shape: Iterable[int | str | None]) -> str:
+        return f"[{', '.join('?' if size is None else str(size) for size in shape)}]"
 
 
 class Session:
     """A model that is ready to compute the named tensors.
 
     `provider` is the short name of the one that really started, such as "cpu". `fixed_batch` is the size of a batch if
-    the model fixes that. Call `close` at the end, so that another worker may take the GPU.
+    the model fixes that, and `shapes` has the tensors' shapes as far as the file declares them.
+
+    Call `close` at the end, so that another worker may take the GPU.
     """
 
     def __init__(self, model: Model, tensors: Sequence[str], provider: str = "cpu") -> None:
         chosen = providers.choose_provider(provider)
-        self._names = list(dict.fromkeys(tensors))
+        self.names = list(dict.fromkeys(tensors))
         self._seat = providers.take_seat(chosen)
         try:
-            self._session = _started(model, self._names, chosen, providers.options_of(chosen, self._seat))
+            self._session = _started(model, self.names, chosen, providers.options_of(chosen, self._seat))
             self.provider = providers.confirm(provider, chosen, self._session.get_providers()[0])
         except BaseException:
             self.close()
             raise
-        self.inputs = [_input(one) for one in self._session.get_inputs()]
-        self.fixed_batch = next((n for one in self.inputs for n in one.shape[:1] if isinstance(n, int)), None)
+        self.shapes = {one.name: _shape(one) for one in self._session.get_outputs()}
+        firsts = [size for one in self._session.get_inputs() for size in _shape(one)[:1]] or [1]
+        self.fixed_batch = firsts[0] if all(isinstance(size, int) for size in firsts) else None
+        self.inputs = [_input(one, self.fixed_batch) for one in self._session.get_inputs()]
         self._most_values = float("inf")
 
     def run(self, feed: Arrays) -> dict[str, Any]:
         """Each tensor by its name, as the model shapes it."""
-        return dict(zip(self._names, self._session.run(self._names, feed), strict=True))
+        return dict(zip(self.names, map(_as_array, self._session.run(self.names, feed)), strict=True))
 
     def run_rows(self, feed: Arrays, tensors: Iterable["Tensor"]) -> dict[str, NDArray[Any]]:
         """[rows, ...] for each tensor, by its name.
@@ -75,7 +84,7 @@ class Session:
         Too few rows for a fixed batch are repeated. A batch that runs out of memory is halved, and later batches are
         then held to that many input values.
         """
-        tensors, rows = list(tensors), len(next(iter(feed.values())))
+        tensors, rows = list(tensors), next((len(feed[one.name]) for one in self.inputs if one.is_batched), 1)
         size, may_halve = sum(one.size for one in feed.values()), rows > 1 and not self.fixed_batch
         if size <= self._most_values or not may_halve:
             count = self.fixed_batch or rows
@@ -107,7 +116,7 @@ class Session:
             return
         with ThreadPoolExecutor(1, "tensormill-inference") as pool:
             submitted = ((batch, pool.submit(compute, batch)) for batch in batches)
-            waiting = deque(islice(submitted, 1))
+            waiting = deque(islice(submitted, _AHEAD))
             while waiting:
                 waiting.extend(islice(submitted, 1))
                 batch, future = waiting.popleft()
@@ -144,7 +153,23 @@ def _started(model: Model, tensors: Sequence[str], provider: str, provider_optio
     return session
 
 
-def _input(declared: Any) -> Input:
-    kind = declared.type.removeprefix("tensor(").removesuffix(")")
-    shape = tuple(None if isinstance(size, int) and size <= 0 else size for size in declared.shape)
-    return Input(declared.name, _NUMPY_NAMES.get(kind, kind), shape)
+def _input(declared: Any, fixed_batch: int | None) -> Input:
+    if not (kind := re.fullmatch(r"tensor\((bool|string|double|float|float16|u?int(8|16|32|64))\)", declared.type)):
+        raise Refused(f'the input "{declared.name}" is a {declared.type}, which numpy cannot feed. Convert the model.')
+    shape = _shape(declared)
+    is_batched = bool(shape) and (shape[0] == fixed_batch if fixed_batch else not isinstance(shape[0], int))
+    return Input(declared.name, _NUMPY_NAMES.get(kind[1], kind[1]), shape, is_batched)
+
+
+def _shape(declared: Any) -> tuple[Any, ...]:
+    return tuple(None if isinstance(size, int) and size <= 0 else size for size in declared.shape)
+
+
+def _as_array(value: Any) -> NDArray[Any]:
+    """Classifiers from scikit-learn give a dict of class and probability for each row. It becomes [rows, classes]."""
+    if isinstance(value, list):
+        parts = [list(one.values()) if isinstance(one, dict) else one for one in value]
+        if len({np.shape(one) for one in parts}) > 1:
+            return np.fromiter(parts, object)
+        return np.array(parts, np.float32 if value and isinstance(value[0], dict) else None)
+    return np.asarray(value)

@@ -27,6 +27,8 @@ class Tensor:
 
     def by_row(self, values: NDArray[Any], count: int) -> NDArray[Any]:
         """The whole tensor of a batch of `count` rows, as [count, ...]."""
+        if not values.ndim:
+            return values[None]
         shares = _split(values, self.axis, count)
         return shares if self.folded else shares.squeeze(self.axis + 1)
 
@@ -58,12 +60,12 @@ def field_names(tensors: Iterable[str], prefix: str = "probe_", taken: Collectio
 
 
 def _tensor(name: str, first: Any, second: Any, count: int, order: NDArray[Any]) -> Tensor | None:
-    if not isinstance(first, np.ndarray) or first.dtype.kind not in "biuf" or not first.size:
+    if not first.size or (first.dtype.kind not in "biuf" and not isinstance(first.flat[0], str)):
         return None
     for axis in sorted(range(min(first.ndim, second.ndim)), key=lambda axis: first.shape[axis] != count):
         if first.shape[axis] % count == 0 and second.shape[axis] % len(order) == 0:
             expected, moved = _split(first, axis, count)[order], _split(second, axis, len(order))
-            if expected.shape == moved.shape and _agree(expected.astype(np.float32), moved.astype(np.float32)):
+            if expected.shape == moved.shape and _agree(expected, moved):
                 shape = list(moved.shape[1:])
                 if not (folded := shape[axis] > 1):
                     del shape[axis]
@@ -77,7 +79,10 @@ def _split(values: NDArray[Any], axis: int, count: int) -> NDArray[Any]:
     return np.moveaxis(values.reshape(shape), axis, 0)
 
 
-def _agree(expected: NDArray[np.float32], found: NDArray[np.float32]) -> bool:
+def _agree(expected: NDArray[Any], found: NDArray[Any]) -> bool:
     """Up to the rounding that may come with another size of batch."""
+    if expected.dtype == object:
+        return np.array_equal(expected, found)
+    expected, found = expected.astype(np.float32), found.astype(np.float32)
     scale = float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
     return bool(np.allclose(found, expected, rtol=0, atol=scale / 200, equal_nan=True))

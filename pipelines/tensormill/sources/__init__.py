@@ -7,12 +7,16 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from tensormill.lazy import lazy_names
 from tensormill.tables.dialect import Dialect
 
 if TYPE_CHECKING:
     from tensormill.core.contract.source import Source
+    from tensormill.sources.settings import SourceSettings
 
-__all__ = ["dataset", "files", "rows", "samples"]
+__all__ = ["SourceSettings", "dataset", "files", "rows", "samples"]
+
+__getattr__ = lazy_names(__name__)
 
 
 def files(glob: str | os.PathLike[str]) -> "Source":

@@ -10,6 +10,7 @@ from pathlib import Path
 from tensormill.core.changes.input_files import MISSING
 from tensormill.core.changes.user_code import Parcel
 from tensormill.core.driver.loop import FailureStreak, Loop
+from tensormill.core.driver.preflight import refuse_if_all_fail
 from tensormill.core.driver.session import Session
 from tensormill.core.driver.totals import Totals
 from tensormill.core.planning.guards import RecipeChoice
@@ -97,8 +98,10 @@ class FanOut:
         run = new_run(target, self._decision.choice, self.journal.run, target.store, final=final)
         if self._item_exports and target.schema and not target.pipeline.combiners():
             run = replace(run, early_exports=Parcel((self._item_exports, target.info(), self._session.scratch)))
-        self._record()
         self._session.expect_inputs(some_inputs(plan.listing))
+        if getattr(target.pipeline, "_tries_items_first", False) and not final:
+            refuse_if_all_fail(self._session, run, plan)
+        self._record()
         try:
             try:
                 Loop(self._session, target, run, plan, self.totals).run(self._tick)

@@ -18,6 +18,9 @@ from tensormill.store.contract import Store
 SETUP_SPAN, EXPORT_SPAN = (-2, -2), (-3, -3)
 """The spans that a task names to its `Watch` while it sets the pipeline up, and while it writes exported files."""
 
+SETUP_S = 600.0
+"""The least time that a worker gets to set a pipeline up."""
+
 PART_BYTES = 96 << 20
 """A task ends once it holds this much in rows, which bounds a worker's memory."""
 

@@ -24,7 +24,7 @@ from tensormill.core.worker.conform import SchemaMisfit
 from tensormill.core.worker.copying import Copier, built_signatures
 from tensormill.core.worker.early_exports import prepare_files
 from tensormill.core.worker.ledger_buffer import LedgerBuffer, signatures_in
-from tensormill.core.worker.messages import EXPORT_SPAN, PART_BYTES, SETUP_SPAN, Receipt, Run, Task
+from tensormill.core.worker.messages import EXPORT_SPAN, PART_BYTES, SETUP_S, SETUP_SPAN, Receipt, Run, Task
 from tensormill.core.worker.pipeline_cache import file_tracker, has_ended, in_use, is_ready, ready_pipeline
 from tensormill.core.worker.row_buffer import RowBuffer
 from tensormill.dataset.digest import row_hashes
@@ -37,7 +37,7 @@ from tensormill.store.fence import unfenced
 from tensormill_cluster.execution.executor import Watch
 
 _BATCH_S = 0.25
-_SETUP_S, _EXPORT_S = 600.0, 3600.0
+_EXPORT_S = 3600.0
 
 
 def run_task(task: Task, watch: Watch, run: Run) -> Receipt:
@@ -140,7 +140,7 @@ class _TaskRunner:
 
     def _pipeline(self) -> Pipeline:
         if not is_ready(self.run):
-            self.watch.begin(*SETUP_SPAN, at_least_s=_SETUP_S)
+            self.watch.begin(*SETUP_SPAN, at_least_s=SETUP_S)
             ready_pipeline(self.run)
             self.started = time.monotonic()
         return ready_pipeline(self.run)
