@@ -139,7 +139,7 @@ def test_episodes_have_their_local_digest_although_jobs_and_nodes_are_lost(site,
 def test_a_job_that_can_never_start_is_refused_although_slurm_accepts_it(site, tmp_path):
     ran = check(site, tmp_path, queue="short")
     assert ran.code == 2, ran.stdout
-    assert "can never start: it is PENDING (PartitionTimeLimit). Check `walltime`" in ran.stderr
+    assert re.search(r"can never start: it is PENDING \(Partition(TimeLimit|Config)\). Check `walltime`", ran.stderr)
 
 
 @only("slurm")

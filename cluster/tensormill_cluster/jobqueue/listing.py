@@ -47,7 +47,9 @@ class Listing:
 
 _SLURM_HOPELESS = {  # Slurm accepts such jobs unless the site sets EnforcePartLimits or DenyOnLimit.
     r"PartitionTimeLimit|MaxWall\w*PerJob": "`walltime` and `queue`",
-    r"(QOS|Assoc)Max\w*Per(Job|Node)|QOSMin|MaxMemPerLimit|Partition(NodeLimit|Config)": (
+    # Until its scheduler has first looked at a job, Slurm gives this one reason for every limit of a partition.
+    r"PartitionConfig": "`walltime`, `memory`, `workers_per_job`, `cores_per_worker`, `gpus` and `queue`",
+    r"(QOS|Assoc)Max\w*Per(Job|Node)|QOSMin|MaxMemPerLimit|PartitionNodeLimit": (
         "`memory`, `workers_per_job`, `cores_per_worker`, `gpus` and `queue`"
     ),
     r"InvalidAccount|AccountNotAllowed": "`account`",
