@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 RIVALS = $(VENV)/rivals
+READERS = $(VENV)/readers
 INSTALLED_FROM = pyproject.toml hatch_build.py pipelines/tensormill/episodes/streams/json_kernel.py
 
 .PHONY: demo test test-queues lint bench
@@ -44,4 +45,10 @@ $(VENV)/.has-%: $(INSTALLED_FROM) | $(BIN)/pip
 $(RIVALS)/.ready: $(INSTALLED_FROM)
 	$(PYTHON) -m venv $(RIVALS)
 	$(RIVALS)/bin/pip install --quiet --editable . daft datasets datatrove orjson polars
+	touch $@
+
+# The libraries that the tests read exports with. They are kept apart, so that an export must do without tensormill.
+$(READERS)/.ready: Makefile
+	$(PYTHON) -m venv $(READERS)
+	$(READERS)/bin/pip install --quiet datasets mlcroissant pillow webdataset
 	touch $@

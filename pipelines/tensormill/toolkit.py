@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from tensormill.export.npz import write_npz
     from tensormill.export.npz_deflated import compressed_npz
     from tensormill.export.parquet import table_of
+    from tensormill.export.standard import sharded_exports
     from tensormill.store.disk import is_outage
     from tensormill.text import harmless, printable
     from tensormill.training.batches import Order, read_ahead
@@ -45,8 +46,9 @@ __all__ = [
     "arrow_type", "bars", "card", "carried_fields", "carried_names", "carried_values", "colour", "compared",
     "compressed_npz", "content_of", "counted", "dots", "find_files", "harmless", "heat_map", "is_outage", "line",
     "load_file", "load_name", "mix", "name_problem", "nearest", "number", "offsets_of", "paged_array", "percent",
-    "printable", "read_ahead", "release_pages", "released_form", "shown", "stretched", "table", "table_of", "tag",
-    "thumbnail", "user_code", "walk_files", "worker_cores", "write_atomically", "write_hdf5", "write_npz",
+    "printable", "read_ahead", "release_pages", "released_form", "sharded_exports", "shown", "stretched", "table",
+    "table_of", "tag", "thumbnail", "user_code", "walk_files", "worker_cores", "write_atomically", "write_hdf5",
+    "write_npz",
 ]  # fmt: skip
 
 __getattr__ = lazy_names(__name__)

@@ -12,12 +12,13 @@ from tensormill.api.terminal import Terminal
 from tensormill.core import build as engine
 from tensormill.core.contract.cluster_config import check_run_options
 from tensormill.core.contract.events import Listener
-from tensormill.core.contract.options import ADDED_LATER, Options, RunOptions
+from tensormill.core.contract.options import ADDED_LATER, ExportOptions, Options, RunOptions
 from tensormill.core.contract.pipeline import Pipeline
 from tensormill.core.contract.settings import describe, make_settings
 from tensormill.core.driver.debug import debug
 from tensormill.core.driver.exports import named_exports, remember_settings, remembered_settings, write_exports
 from tensormill.core.driver.locked import locked_session
+from tensormill.core.driver.sharding import with_sharding
 from tensormill.dataset.manifest import Manifest, dataset_store, require_manifest
 from tensormill.dataset.status import Summary, summary_of
 from tensormill.dataset.stored import StoredDataset
@@ -61,11 +62,11 @@ def export(
     store = dataset_store(out_dir)
     manifest = require_manifest(store)
     described = describe((installed_pipeline(manifest.pipeline) or Pipeline).Settings)
-    own, shared = _split(settings, [n for n, s in described.items() if s.kind == "export"], RunOptions)
-    options = make_settings(RunOptions, shared)
+    own, shared = _split(settings, [n for n, s in described.items() if s.kind == "export"], ExportOptions)
+    options = make_settings(ExportOptions, shared)
     check_run_options(options)
     pipeline = pipeline_of(store, manifest, own)
-    exports = named_exports(pipeline, [to] if isinstance(to, str) else to)
+    exports = with_sharding(named_exports(pipeline, [to] if isinstance(to, str) else to), store, options)
     if not overwrite:
         refuse_foreign_files(store, exports)
     with listening(options, Path(out_dir)) as listeners, locked_session(store, options, listeners, client) as locked:

@@ -9,7 +9,7 @@ from typing import Any
 from tensormill.api.building import listening, pipeline_of
 from tensormill.core.contract.cluster_config import check_run_options
 from tensormill.core.contract.events import Notice
-from tensormill.core.contract.options import RunOptions
+from tensormill.core.contract.options import RunOptions, ShardOptions
 from tensormill.core.contract.pipeline import Pipeline
 from tensormill.core.contract.settings import make_settings
 from tensormill.core.driver.commit import now
@@ -17,6 +17,7 @@ from tensormill.core.driver.compaction import merged_parts
 from tensormill.core.driver.exports import Exports, exports_in_use, write_exports
 from tensormill.core.driver.locked import locked_session
 from tensormill.core.driver.session import Executors
+from tensormill.core.driver.sharding import with_sharding
 from tensormill.core.planning.history import present, read_history, read_state
 from tensormill.dataset.export_records import dataset_stamp, read_records
 from tensormill.dataset.manifest import Manifest, dataset_store, require_manifest, version_numbers
@@ -25,7 +26,7 @@ from tensormill.dataset.status import Summary, summary_of
 from tensormill.dataset.stored import StoredDataset
 from tensormill.dataset.versions import bring_back, commit_version, find_version, tidy
 from tensormill.errors import Refused
-from tensormill.export.contract import Export
+from tensormill.export.contract import AnyExport, ItemExport
 from tensormill.export.ownership import refuse_foreign_files
 from tensormill.store.contract import Store
 from tensormill.store.lock import Lock
@@ -101,12 +102,11 @@ def _successor(manifest: Manifest, run: int, made_by: str, keep_versions: int) -
 def _exports_to_redo(store: Store, manifest: Manifest) -> Exports:
     """Without its file, a user's pipeline has only the standard exports, and may have given their names to its own."""
     pipeline, records = pipeline_of(store, manifest, {}), read_records(store)
-    return {
-        name: export
-        for name, export in exports_in_use(pipeline, store).items()
-        if type(pipeline) is not Pipeline
-        or (
-            isinstance(export, Export)
-            and all(fnmatch(p, export.paths[0].replace("**/", "")) for p in records[name].files)
-        )
-    }
+
+    def wrote_its_files(name: str, export: AnyExport) -> bool:
+        globs = [] if isinstance(export, ItemExport) else [glob.replace("**/", "") for glob in export.paths]
+        return bool(globs) and all(any(fnmatch(path, glob) for glob in globs) for path in records[name].files)
+
+    in_use = exports_in_use(pipeline, store)
+    known = {name: one for name, one in in_use.items() if type(pipeline) is not Pipeline or wrote_its_files(name, one)}
+    return with_sharding(known, store, ShardOptions())

@@ -7,7 +7,7 @@ from pathlib import Path
 from tensormill.api.registry import installed_pipeline
 from tensormill.cli import FINISHED
 from tensormill.cli.parser import Parser, print_json, stdout_kept_clean
-from tensormill.core.contract.options import RunOptions
+from tensormill.core.contract.options import RunOptions, ShardOptions
 from tensormill.core.contract.settings import Setting, describe
 from tensormill.errors import Refused
 
@@ -20,10 +20,13 @@ def run(arguments: Sequence[str]) -> int:
         required=True,
         action="append",
         metavar="NAME",
-        help="npz, hdf5, parquet, zarr, or one of the pipeline's own; commas give several",
+        help="huggingface, webdataset, npz, hdf5, parquet, zarr, or one that the pipeline or a package adds; "
+        "commas give several",
     )
     parser.add_argument("--overwrite", action="store_true", help="replace files that tensormill did not make")
-    parser.add_settings("the pipeline", _export_settings(arguments))
+    own = {one.name: one for one in _export_settings(arguments)}
+    parser.add_settings("the pipeline", own.values())
+    parser.add_settings("shards", (one for name, one in describe(ShardOptions).items() if name not in own))
     parser.add_settings("where it runs", describe(RunOptions).values())
     given = parser.read(arguments)
     as_json = given.pop("json")

@@ -22,7 +22,7 @@ from tensormill.core.planning.target import Target
 from tensormill.dataset.manifest import Manifest, dataset_store
 from tensormill.dataset.status import EARLIER, Summary, summary_of
 from tensormill.dataset.stored import StoredDataset
-from tensormill.export.contract import Export, ItemExport
+from tensormill.export.contract import AnyExport
 from tensormill.export.ownership import refuse_foreign_files
 
 
@@ -43,7 +43,7 @@ def build(
     guards.refuse_to_start(store, options)
     with locked_session(store, options, listeners, client, executors) as (store, session):
         last = Target(with_remembered_settings(pipeline, store), store, options, store.at("scratch"))
-        exports = choose_exports(last.pipeline, store, options.export)
+        exports = choose_exports(last.pipeline, store, options)
         if not options.overwrite:
             refuse_foreign_files(store, exports)
         for target in last.chain():
@@ -59,9 +59,7 @@ def build(
     return summary
 
 
-def _build_dataset(
-    target: Target, session: Session, exports: dict[str, Export | ItemExport]
-) -> tuple[Manifest, Totals]:
+def _build_dataset(target: Target, session: Session, exports: dict[str, AnyExport]) -> tuple[Manifest, Totals]:
     state = read_state(target.store)
     if state.manifest and target.is_up_to_date(state, session):
         counts = state.manifest.items

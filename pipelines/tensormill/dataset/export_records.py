@@ -2,6 +2,7 @@
 
 import contextlib
 from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import quote, unquote
 
 import msgspec
@@ -32,6 +33,7 @@ class Record:
     files: dict[str, Output] = field(default_factory=dict)
     released: bool = False  # the pipeline's settings no longer ask for it, so it is left as it is
     made_with: str = ""  # today's hash of its settings; `settings` may still be the one of format 1
+    sharding: dict[str, Any] = field(default_factory=dict)  # a sharded export's options, which later builds keep
 
 
 def dataset_stamp(manifest: Manifest) -> str:

@@ -22,6 +22,7 @@ from tensormill.toolkit import (
     arrays_of,
     compressed_npz,
     release_pages,
+    sharded_exports,
     write_hdf5,
     write_npz,
 )
@@ -36,8 +37,9 @@ _Cuts = dict[tuple[str, str], tuple[tuple[int, ...] | None, int, int]]
 """For the names of an array and its mask: the channels, its start within a window, and its length."""
 
 
-def exports_with(options: Options) -> dict[str, Export | ItemExport]:
+def exports_with(options: Options) -> dict[str, Any]:
     return {
+        **sharded_exports(**options),
         "npz": ItemExport(_npz_path, partial(_encode_npz, options), options),
         "hdf5": Export(partial(_write_windows, options), (_HDF5_NAME,), options),
     }

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar
 
 if TYPE_CHECKING:
     from tensormill.dataset.rows import Rows
     from tensormill.dataset.stored import StoredDataset
+    from tensormill.export.sharded.contract import ShardedExport
 
 A = TypeVar("A")
 R = TypeVar("R")
@@ -53,3 +54,6 @@ class ItemExport:
     path: Callable[[str], str]
     encode: Callable[["Rows", Mapping[str, Any]], Iterable[Any]]
     made_with: Mapping[str, Any] = field(default_factory=dict)
+
+
+AnyExport: TypeAlias = "Export | ItemExport | ShardedExport"

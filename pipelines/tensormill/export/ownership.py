@@ -4,19 +4,19 @@ from collections.abc import Callable, Iterable, Mapping
 
 from tensormill.dataset.export_records import Output, Record, read_records
 from tensormill.errors import Refused
-from tensormill.export.contract import Export, ItemExport
+from tensormill.export.contract import AnyExport, ItemExport
 from tensormill.store.contract import Store, inspect_in, size_in
 
 
 def refuse_foreign_files(
-    store: Store, exports: Mapping[str, Export | ItemExport], keys: Callable[[], Iterable[str]] | None = None
+    store: Store, exports: Mapping[str, AnyExport], keys: Callable[[], Iterable[str]] | None = None
 ) -> None:
     """Refuse before any work what an export would refuse after it. `keys` gives the items' keys, if known."""
     out, records = store.at(".."), read_records(store)
     if set(out.names()) <= {"dataset"}:
         return
     for name, export in exports.items():
-        if isinstance(export, Export):
+        if not isinstance(export, ItemExport):
             refuse_unowned(store, (path for pattern in export.paths for path in out.matching(pattern)))
         elif keys is not None:
             refuse_unowned(store, map(export.path, keys()))

@@ -56,7 +56,7 @@ def _row_bytes(stored: StoredDataset, start: int, stop: int) -> NDArray[np.int64
     sizes = np.zeros(stop - start, np.int64)
     columns = [name for name, field in stored.schema.items() if not field.is_array]
     for column in stored.read(start, stop, columns).columns.values():
-        sizes += _value_bytes(column)
+        sizes += value_bytes(column)
     for name, field in stored.schema.items():
         if field.is_array:
             step = math.prod(field.tail) * np.dtype(field.dtype).itemsize
@@ -64,12 +64,13 @@ def _row_bytes(stored: StoredDataset, start: int, stop: int) -> NDArray[np.int64
     return sizes
 
 
-def _value_bytes(column: pa.Array) -> NDArray[np.int64]:
+def value_bytes(column: pa.Array) -> NDArray[np.int64]:
+    """[rows]: about how much memory each value takes."""
     sizes = np.full(len(column), 8, np.int64)
     if is_list(column.type):
-        sizes += np.diff(offsets_of(_value_bytes(column.flatten()))[offsets_of(list_lengths(column))])
+        sizes += np.diff(offsets_of(value_bytes(column.flatten()))[offsets_of(list_lengths(column))])
     elif pa.types.is_struct(column.type):
-        sizes += sum(map(_value_bytes, children_of(column).values()))
+        sizes += sum(map(value_bytes, children_of(column).values()))
     elif column.type in (pa.string(), pa.binary()):
         sizes += pc.binary_length(column).fill_null(0).to_numpy()
     return sizes

@@ -46,8 +46,13 @@ def nested_lists(rows: Any, field: "Field") -> Any:
     """An array's rows as an Arrow column, with a level of lists for each axis."""
     if np.dtype(field.dtype).kind == "c":
         raise Refused(f"Arrow has no complex numbers, so a table cannot hold {field}. Use dataset.column(name).")
+    return as_lists(as_ragged(rows, field), large=True)
+
+
+def as_ragged(rows: Any, field: "Field") -> Irregular:
+    """A batch of an array, whether it is stacked or a list, with its rows flattened and laid end to end."""
     rank, present = len(field.shape), [row for row in rows if row is not None]
     shapes = np.array([(0,) * rank if row is None else row.shape for row in rows], np.int64).reshape(-1, rank)
     values = np.concatenate([np.empty(0, field.dtype), *(row.reshape(-1) for row in present)])
     missing = None if len(present) == len(rows) else np.array([row is None for row in rows])
-    return as_lists(Irregular(values, shapes.prod(axis=1), shapes, missing), large=True)
+    return Irregular(values, shapes.prod(axis=1), shapes, missing)

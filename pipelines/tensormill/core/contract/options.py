@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, Literal
 
-from tensormill.core.contract.settings import Keys, setting
+from tensormill.core.contract.settings import Keys, describe, setting
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,34 @@ class RunOptions:
 
 
 @dataclass(frozen=True)
-class Options(RunOptions):
+class ShardOptions:
+    """How the webdataset and huggingface exports are cut. An export keeps each of these until it is given again."""
+
+    split: tuple[str, ...] = setting(
+        (), kind="export", metavar="NAME=FRACTION", help="split the shards, as in train=0.9,test=0.1; or none"
+    )
+    split_by: str | None = setting(
+        None, kind="export", metavar="COLUMN", help="rows that share its value stay together (default: their group)"
+    )
+    split_seed: int | None = setting(None, kind="export", minimum=0, help="of the split (default: 0)")
+    shard_size: str | None = setting(
+        None, kind="export", metavar="SIZE", help="of an average shard's rows, before compression (default: 256MB)"
+    )
+    image_fields: tuple[str, ...] | None = setting(
+        None,
+        kind="export",
+        metavar="NAME",
+        help="arrays that the shards hold as images; or none, or auto (the default)",
+    )
+
+
+@dataclass(frozen=True)
+class ExportOptions(ShardOptions, RunOptions):
+    """What `tensormill export` takes."""
+
+
+@dataclass(frozen=True)
+class Options(ExportOptions):
     export: tuple[str, ...] | None = setting(
         None,
         kind="export",
@@ -96,5 +123,5 @@ class Options(RunOptions):
     """In place of the pipeline's `batch_size`. It has no flag; `check_pipeline` sets it in a subclass."""
 
 
-ADDED_LATER = frozenset({"force", "debug", "depends", "keep_versions", "cores_per_worker"})
+ADDED_LATER = frozenset({"force", "debug", "depends", "keep_versions", "cores_per_worker", *describe(ShardOptions)})
 """Options that came after the first release. A pipeline's own setting of such a name wins over them."""

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tensormill.dataset.schema import Schema
     from tensormill.dataset.stored import StoredDataset
     from tensormill.drawing.sampling import Sample
-    from tensormill.export.contract import Export, ItemExport, Work
+    from tensormill.export.contract import AnyExport, Work
     from tensormill.training.dataset import Dataset
 
 
@@ -245,8 +245,8 @@ class Pipeline:
 
     # From a finished dataset. These have the settings, but `check` has not run and the inputs may be gone.
 
-    def exports(self) -> "Mapping[str, Export | ItemExport]":
-        """Exports of its own, beside or in place of npz, hdf5, parquet and zarr."""
+    def exports(self) -> "Mapping[str, AnyExport]":
+        """Exports of its own, beside or in place of the standard ones."""
         return {}
 
     def usual_exports(self) -> Sequence[str]:

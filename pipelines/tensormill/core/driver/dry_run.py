@@ -52,7 +52,7 @@ def dry_run(pipeline: Pipeline, out_dir: Path, options: Options) -> Estimate:
     store = dataset_store(out_dir)
     refuse_to_start(store, options)
     with trial_session(pipeline, store, options) as (last, session):
-        exports = choose_exports(last.pipeline, store, options.export)
+        exports = choose_exports(last.pipeline, store, options)
         for target in last.chain():
             plan = target.decide(session).plan
             if plan.ranges:

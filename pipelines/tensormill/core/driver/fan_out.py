@@ -30,7 +30,7 @@ from tensormill.dataset.schema import Field
 from tensormill.dataset.signatures import Folded, fold
 from tensormill.dataset.stored import StoredDataset
 from tensormill.errors import Refused, Unfinished
-from tensormill.export.contract import Export, ItemExport
+from tensormill.export.contract import AnyExport, ItemExport
 from tensormill.store import disk
 from tensormill.store.contract import Store, write_json
 from tensormill.store.fence import unfenced
@@ -45,9 +45,7 @@ class NoRowsLeft(Refused, Unfinished):
 class FanOut:
     """After `run`, `totals` has the parts of the new dataset and `schema` their schema."""
 
-    def __init__(
-        self, target: Target, decision: Decision, session: Session, exports: Mapping[str, Export | ItemExport]
-    ) -> None:
+    def __init__(self, target: Target, decision: Decision, session: Session, exports: Mapping[str, AnyExport]) -> None:
         self._target, self._decision, self._session = target, decision, session
         self._item_exports = {name: export for name, export in exports.items() if isinstance(export, ItemExport)}
         plan, old = decision.plan, decision.state.journal
