@@ -123,7 +123,7 @@ def endpoint():
     class Listener(BaseHTTPRequestHandler):
         def do_POST(self):
             heard.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            self.send_response(200)
+            self.send_response(401 if "secret" in self.path else 200)
             self.end_headers()
 
     with HTTPServer(("127.0.0.1", 0), Listener) as server:
@@ -140,6 +140,14 @@ def test_notifications_tell_of_progress_the_finish_and_a_stop(build, tmp_path, e
     with pytest.raises(tensormill.Unfinished):
         build("files", **files.settings(tmp_path, 60, "raise"), notify=url)
     assert heard[-1]["type"] == "failure"
+
+
+def test_an_endpoint_that_refuses_is_named_once_and_its_url_is_not_shown(build, tmp_path, endpoint, capsys):
+    url, heard = endpoint
+    build("files", **files.settings(tmp_path), notify=[url, f"{url}secret"], notify_interval=0.001)
+    (said,) = (line for line in capsys.readouterr().err.splitlines() if "--notify" in line)
+    assert [one["type"] for one in heard[-2:]] == ["success", "success"]
+    assert "URL 2 refused" in said and "secret" not in said
 
 
 def test_an_endpoint_that_never_answers_does_not_harm_the_build(build, tmp_path):

@@ -90,12 +90,24 @@ def assert_same(value, expected, library, where):
     elif library == "webdataset" and isinstance(expected, date):
         assert value == expected.isoformat(), where
     elif library == "mlcroissant":
+        if isinstance(expected, dict):  # The library names each value of a dict by its whole path.
+            value, expected = {key.split("/", 2)[2]: one for key, one in value.items()}, dict(leaves(expected))
         assert value == as_croissant_reads(expected), where
     else:
         assert (value, type(value)) == (expected, type(expected)), where
 
 
+def leaves(nested):
+    for key, value in nested.items():
+        if isinstance(value, dict):
+            yield from ((f"{key}/{path}", one) for path, one in leaves(value))
+        else:
+            yield key, value
+
+
 def as_croissant_reads(value):
+    if isinstance(value, dict):
+        return {key: as_croissant_reads(one) for key, one in value.items()}
     if isinstance(value, list):
         return list(map(as_croissant_reads, value))
     if type(value) is date:

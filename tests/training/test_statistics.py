@@ -85,3 +85,31 @@ def test_padding_is_left_out_and_constant_or_empty_channels_get_a_scale_of_one(b
 def test_a_column_of_too_many_different_values_has_no_classes(dataset, monkeypatch):
     monkeypatch.setattr("tensormill.training.statistics.MOST_CLASSES", 100)
     assert dataset.statistics(["n"])["n"].classes is None
+
+
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [
+        ((3, 50), 0), ((3, None), 0), ((80, None), 0), ((50, 3), 1), ((None, 80), 1), ((None, None), None),
+        ((3, 8, 9), 0), ((3, None, None), 0), ((16, 8, 8), 0), ((8, 9, 3), 2), ((None, None, 3), 2), ((5,), None),
+    ],
+)  # fmt: skip
+@pytest.mark.parametrize("lacking", [False, True])
+def test_a_functions_arrays_get_a_value_for_each_channel(quick, tmp_path, shape, axis, lacking):
+    rng = np.random.default_rng(0)
+    arrays = [rng.normal(size=[size or 5 + n for size in shape]) for n in range(4)]
+
+    class Arrays(tensormill.Pipeline):
+        def items(self):
+            return [tensormill.Item(str(n), n) for n in range(4 + lacking)]
+
+        def process(self, item):
+            return {"a": [*arrays, None][item.value]}
+
+    quick(Arrays)
+    dataset = tensormill.open_dataset(tmp_path / "out")
+    for asked, used in [(None, axis), *([({"a": 0}, 0)] if shape[0] else [])]:
+        flat = [one.ravel() if used is None else np.moveaxis(one, used, 0).reshape(shape[used], -1) for one in arrays]
+        found, values = dataset.statistics(axes=asked)["a"], np.concatenate(flat, axis=-1)
+        assert np.shape(found.mean) == values.shape[:-1]
+        np.testing.assert_allclose([found.mean, found.std], [values.mean(-1), values.std(-1)])

@@ -1,6 +1,6 @@
 """Notifications through apprise. They go from a thread of their own, so a dead endpoint never holds up a build."""
 
-import contextlib
+import logging
 import queue
 import threading
 import time
@@ -19,9 +19,10 @@ class Notifier:
     def __init__(self, urls: Sequence[str], interval_s: float, out_dir: Path) -> None:
         import apprise
 
-        self._apprise = apprise.Apprise()
+        self._services = {number: apprise.Apprise() for number in range(1, len(urls) + 1)}
+        self._warned: set[int] = set()
         for number, url in enumerate(urls, start=1):
-            if not self._apprise.add(url):  # the URL may hold a secret, so the message leaves it out
+            if not self._services[number].add(url):  # A URL may hold a secret, so messages give only its number.
                 raise Refused(f"--notify: URL {number} is not one that apprise knows, such as json://HOST/PATH.")
         self._title = f"tensormill: {out_dir}"
         self._interval_s, self._next_at = interval_s, time.monotonic() + interval_s
@@ -35,6 +36,10 @@ class Notifier:
     def __exit__(self, *error: object) -> None:
         self._outbox.put(None)
         self._sender.join(_LAST_WORD_S)
+        if self._sender.is_alive():
+            logging.getLogger("tensormill").warning(
+                "--notify: no answer in %.0f seconds, so the last notification may not have arrived.", _LAST_WORD_S
+            )
 
     def __call__(self, event: Event) -> None:
         match event:
@@ -47,9 +52,21 @@ class Notifier:
                 self._outbox.put(("failure", f"Stopped: {reason}"))
 
     def _send(self) -> None:
+        while message := self._outbox.get():
+            for number in self._services:
+                if not self._delivered(number, *message) and number not in self._warned:
+                    self._warned.add(number)
+                    logging.getLogger("tensormill").warning(
+                        "--notify: URL %d refused a notification or could not be reached. "
+                        "To see why, run: apprise -vv -b test URL",
+                        number,
+                    )
+
+    def _delivered(self, number: int, kind: str, text: str) -> bool:
         import apprise
 
-        while message := self._outbox.get():
-            with contextlib.suppress(Exception):
-                kind, text = apprise.NotifyType(message[0]), apprise.NotifyFormat.TEXT
-                self._apprise.notify(message[1], self._title, notify_type=kind, body_format=text)
+        service, plain = self._services[number], apprise.NotifyFormat.TEXT
+        try:
+            return bool(service.notify(text, self._title, notify_type=apprise.NotifyType(kind), body_format=plain))
+        except Exception:  # A service's plugin may raise anything.
+            return False

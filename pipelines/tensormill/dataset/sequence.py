@@ -59,12 +59,20 @@ class PartSequence:
         return np.concatenate([np.diff(self.reader(i).offsets(name)[low : high + 1]) for i, low, high in pieces])
 
     def shared_size(self, name: str, axis: int) -> int | None:
-        """The size that one axis of a flattened array has in every row that has the array, or None if it varies."""
+        """The size that one axis of an array has in every row that has the array, or None if it varies."""
+        if (declared := self.schema[name].shape[axis]) is not None:
+            return declared
+        flattened = self.schema[name].varies_within
+        if not (flattened or self.missing(name)):
+            return self.length(name)
         sizes: set[int] = set()
         for index in range(len(self.parts)):
-            table = self.new_reader(index).table([length_column(name), shape_column(name)]).drop_null()
-            sizes.update(pc.unique(pc.list_element(table[shape_column(name)], axis)).to_pylist())
-        return sizes.pop() if len(sizes) == 1 else None
+            table = self.new_reader(index).table([length_column(name), *[shape_column(name)] * flattened]).drop_null()
+            found = pc.list_element(table[shape_column(name)], axis) if flattened else table[length_column(name)]
+            sizes.update(pc.unique(found).to_pylist())
+            if len(sizes) > 1:
+                return None
+        return sizes.pop() if sizes else None
 
     def values(self, name: str, start: int, stop: int) -> NDArray[Any]:
         """[stop - start, ...] of an array's rows laid end to end."""

@@ -18,7 +18,10 @@ class MediaDataset(Dataset):
 
     @property
     def info(self) -> dict[str, Any]:
-        return self.stored.info if self._classes is None else {**self.stored.info, "classes": list(self._classes)}
+        info = self.stored.info if self._classes is None else {**self.stored.info, "classes": list(self._classes)}
+        # Features are [frames, bands], even where a clip has fewer frames than bands.
+        axes = {name: 1 for name, field in self.stored.schema.items() if len(field.shape) == 2 and field.shape[1]}
+        return {**info, "channel_axes": axes} if axes and info.get("kind") == "audio" else info
 
     @cached_property
     def _classes(self) -> list[str] | None:

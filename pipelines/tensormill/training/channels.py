@@ -1,8 +1,9 @@
 """A field's values laid out by channel, with which of them are valid."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from tensormill.training.dataset import Dataset
 
 _REAL = ("bool", "int", "uint", "float")
+_MOST_COLOURS = 4
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Layout:
     field: "Field"
     axis: int | None
     mask: str | None
+    channels: int = 1
 
     @property
     def is_real(self) -> bool:
@@ -36,17 +39,28 @@ class Layout:
 
 
 def layout_of(dataset: "Dataset", name: str, axes: Mapping[str, int | None] | None = None) -> Layout:
-    field = dataset.pick([name]).schema[name]
-    axis = {name: _usual_axis(field.shape), **dataset.info.get("channel_axes", {}), **(axes or {})}[name]
-    rank = len(field.shape)
-    if field.varies_within and axis is not None and axis in range(-rank, rank) and field.shape[axis] is None:
-        # An inferred schema lets the first axis vary, even if all rows have 80 bands there.
-        shape = list(field.shape)
-        shape[axis] = dataset._stored_with(name).sequence(name).shared_size(name, axis % rank)
-        field = replace(field, shape=tuple(shape))
-    if axis is not None and (axis not in range(-rank, rank) or field.shape[axis] is None):
+    field, mask = dataset.pick([name]).schema[name], dataset.info.get("masks", {}).get(name)
+    chosen, rank = {**dataset.info.get("channel_axes", {}), **(axes or {})}, len(field.shape)
+
+    @cache
+    def size(axis: int) -> int | None:
+        """An inferred schema lets an axis vary even if all rows have one size there, so the stored rows are asked."""
+        stored = dataset._stored_with(name)
+        if field.shape[axis] is not None or name not in stored.all_fields:
+            return field.shape[axis]
+        return stored.sequence(name).shared_size(name, axis)
+
+    if name in chosen:
+        axis = chosen[name]
+    elif rank == 2 and mask is not None and not dataset.pick([mask]).schema[mask].is_array:
+        axis = None if size(1) is None else 1  # True lengths count frames, so those come first.
+    else:
+        axis = _usual_axis(name, field, size)
+    if axis is None:
+        return Layout(name, field, None, mask)
+    if axis not in range(-rank, rank) or size(axis % rank) is None:
         raise Refused(f'"{name}" is {field}, so axis {axis} cannot hold its channels. Give a fixed axis, or None.')
-    return Layout(name, field, None if axis is None else axis % rank, dataset.info.get("masks", {}).get(name))
+    return Layout(name, field, axis % rank, mask, size(axis % rank) or 0)
 
 
 def by_channel(batch: Mapping[str, Any], layout: Layout) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
@@ -59,10 +73,21 @@ def by_channel(batch: Mapping[str, Any], layout: Layout) -> tuple[NDArray[Any], 
     return _flat(rows, layout), None
 
 
-def _usual_axis(shape: tuple[int | None, ...]) -> int | None:
-    """A vector's entries, the bands of [frames, bands], or the planes of [planes, height, width]."""
-    axis = {1: 0, 2: 1, 3: 0}.get(len(shape))
-    return None if axis is None or shape[axis] is None else axis
+def _usual_axis(name: str, field: "Field", size: Callable[[int], int | None]) -> int | None:
+    """A declared vector's entries, or the C of [C, T], [T, C], [C, H, W] and [H, W, C]."""
+    rank = len(field.shape)
+    if rank == 1:
+        return None if field.shape[0] is None else 0
+    if rank not in (2, 3):
+        return None
+    first, last = size(0), size(rank - 1)
+    if rank == 3:
+        if last is not None and last <= _MOST_COLOURS < (first or math.inf):
+            return 2
+        return None if first is None else 0
+    if first is not None and (last is None or first < last or name == "X"):
+        return 0
+    return None if last is None else 1
 
 
 def _valid(rows: Any, masks: Any) -> Any:
@@ -83,9 +108,9 @@ def _no_values(row: NDArray[Any] | None) -> NDArray[np.bool_] | None:
 def _flat(rows: Any, layout: Layout) -> NDArray[Any]:
     if isinstance(rows, list):
         rows = [row for row in rows if row is not None]
-        if layout.field.varies_within:
-            channels = 1 if layout.axis is None else layout.field.shape[layout.axis] or 0
-            return np.concatenate([np.empty((channels, 0), bool), *(_flat(row[None], layout) for row in rows)], axis=1)
+        if layout.field.varies_within or layout.axis == 0:
+            nothing = np.empty((layout.channels if layout.axis is not None else 1, 0), bool)
+            return np.concatenate([nothing, *(_flat(row[None], layout) for row in rows)], axis=1)
         rows = np.concatenate([np.empty((0, *layout.field.tail), bool), *rows])[None]  # End to end, as one long row.
     values: NDArray[Any] = rows[None] if layout.axis is None else np.moveaxis(rows, layout.axis + 1, 0)
     return values.reshape(len(values), math.prod(values.shape[1:]))

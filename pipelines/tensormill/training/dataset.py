@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
+from tensormill.dataset.nested import python_values
 from tensormill.dataset.schema import ITEM_COLUMN, Field, Schema, arrow_type, is_hidden
 from tensormill.dataset.stored import StoredDataset
 from tensormill.errors import Refused, nearest
@@ -29,6 +30,8 @@ class Dataset:
     A pipeline whose rows read differently from how they are stored overrides `_offered` and `_gather`, and
     everything else follows from those two.
     """
+
+    _pads = True
 
     def __init__(self, stored: StoredDataset, columns: Sequence[str] | None = None) -> None:
         self.stored = stored
@@ -66,8 +69,11 @@ class Dataset:
         return collate.plain_batch(batch) if places.ndim else python_rows(batch, self.schema, 1)[0]
 
     def __getitems__(self, index: Sequence[int]) -> list[dict[str, Any]]:
-        """Rows for PyTorch's DataLoader: fetched together, and in forms that its default collation takes."""
-        return collate.collatable_rows(self._read(places_of(index, len(self))), self.schema, self._optional())
+        """Rows for PyTorch's DataLoader, fetched together. Unless `unpadded`, its default collation takes them."""
+        places = places_of(index, len(self))
+        if not self._pads:
+            return python_rows(self._read(places), self.schema, len(places))
+        return collate.collatable_rows(self._read(places), self.schema, self._optional())
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         size = rows_within(_ITERATED_BYTES, self._stored_with, self.schema)
@@ -140,6 +146,21 @@ class Dataset:
 
         return join(self, other)
 
+    def packed(self, field: str, length: int, separator: int | Sequence[int] | None = None) -> "Dataset":
+        """Rows of `length` tokens, cut from this field's rows laid end to end, with `separator` after each.
+
+        Only the last remainder, which is shorter than a row, is left out. Split before packing.
+        """
+        from tensormill.training.packed import Packed
+
+        return Packed(self, field, length, separator)
+
+    def unpadded(self) -> Self:
+        """A view that pads nothing. A DataLoader's `collate_fn` gets rows as `dataset[i]` gives them."""
+        view = self._view(self._selection, self.schema)
+        view._pads = False
+        return view
+
     def statistics(
         self, columns: Sequence[str] | None = None, *, axes: Mapping[str, int | None] | None = None, client: Any = None
     ) -> dict[str, Statistics]:
@@ -164,17 +185,25 @@ class Dataset:
         shuffle: bool = True,
         drop_last: bool = False,
         prefetch: int = 2,
+        pad_value: float | Mapping[str, float] = 0,
     ) -> Iterator[dict[str, Any]]:
         """This rank's share of each batch, from `step` to the end of `epochs`, with ragged arrays padded.
 
-        `batch_size` counts all ranks, so a step holds the same rows on any world size.
+        `batch_size` counts all ranks, so a step holds the same rows on any world size. `pad_value` is one number,
+        or one for each of some fields.
         """
         order = batches.Order(len(self), batch_size, seed, rank, world_size, shuffle, drop_last)
-        return batches.read_ahead(
-            lambda places: collate.padded_batch(self._read(places), self.schema, self._optional()),
-            order.steps(step, epochs),
-            prefetch,
-        )
+        if not self._pads and pad_value != 0:
+            raise Refused("an unpadded() view takes no pad_value. Leave out one of the two.")
+        fills = collate.fills_of(self.schema, pad_value)
+
+        def read(places: Indices) -> dict[str, Any]:
+            batch = self._read(places)
+            if not self._pads:
+                return collate.plain_batch(batch)
+            return collate.padded_batch(batch, self.schema, self._optional(), fills)
+
+        return batches.read_ahead(read, order.steps(step, epochs), prefetch)
 
     def chunks(self) -> Iterator[Self]:
         """The rows in order, as at least one view, each small enough to read whole.
@@ -224,11 +253,12 @@ def python_rows(batch: Mapping[str, Any], schema: Schema, count: int) -> list[di
 def _python(values: Any, field: Field) -> Any:
     if values.dtype.kind != "M":
         return values.tolist()
-    return list(map(_python_time, _to_arrow(values, field), values))
+    column = _to_arrow(values, field)
+    return python_values(column) if "[ns" in field.dtype else list(map(_python_time, column, values))
 
 
 def _python_time(scalar: Any, value: np.datetime64) -> Any:
-    """A date or datetime with its zone. One that is finer than a datetime can hold stays a numpy.datetime64."""
+    """A date or datetime with its zone. One that is beyond a datetime's years stays a numpy.datetime64."""
     try:
         return scalar.as_py()
     except (ValueError, OverflowError):

@@ -43,6 +43,11 @@ class Gatherer:
         """Of an array's first axis, without reading the array."""
         return self._array(name, rows).spans(rows)[1]
 
+    def views(self, name: str, rows: Indices) -> list[NDArray[Any]]:
+        """Each row's array as it is stored, read-only and not copied. One that is missing is empty."""
+        array = self._array(name, rows)
+        return array.mapped.views(rows, *array.spans(rows))
+
     def runs(self, name: str, rows: Indices, skips: Indices, length: int) -> list[NDArray[Any]]:
         """Read-only [length, ...] from `skip` steps into each row's array, running on into the part's next rows."""
         array = self._array(name, rows)

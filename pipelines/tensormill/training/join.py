@@ -13,6 +13,7 @@ from tensormill.dataset.stored import StoredDataset
 from tensormill.errors import Refused
 from tensormill.training.dataset import Dataset
 from tensormill.training.mapped_arrays import Indices
+from tensormill.training.packed import Packed
 from tensormill.training.selection import Selection
 
 MADE_FROM = "made_from"
@@ -78,6 +79,8 @@ def join(left: Dataset, right: Dataset) -> Joined:
     """See `Dataset.join`."""
     if not isinstance(right, Dataset):
         raise TypeError(f"join() takes a dataset, as open_dataset gives it, not {right!r:.60}")
+    if isinstance(right, Packed):
+        right.join()
     lefts, rights = _members(left), _members(right)
     for one, other in ((one, other) for one in lefts for other in rights):
         if other.dataset.info.get(MADE_FROM) == rows_id(one.dataset):
@@ -109,7 +112,8 @@ def _matched(
     on_right = np.arange(len(on_left)) + np.repeat(firsts - (np.cumsum(counts) - counts), counts)
     members = [_Member(one.dataset, one.rows[on_left]) for one in lefts]
     members += [_Member(one.dataset, one.rows[on_right]) for one in rights]
-    return Joined(members, {**left.schema, **right.schema})
+    joined = Joined(members, {**left.schema, **right.schema})
+    return joined if left._pads else joined.unpadded()
 
 
 def _members(dataset: Dataset) -> list[_Member]:

@@ -50,7 +50,8 @@ def _given(options: ShardOptions) -> dict[str, Any]:
     if options.shard_size is not None:
         given["shard_bytes"] = _bytes(options.shard_size)
     if options.image_fields is not None:
-        given["images"] = {("none",): (), ("auto",): None}.get(options.image_fields, options.image_fields)
+        names = options.image_fields
+        given["images"] = None if names == ("auto",) else () if names == ("none",) else names
     return given
 
 

@@ -47,7 +47,8 @@ def _write(path: Path, pieces: Iterable[Piece], layout: Layout) -> None:
     own = {name: suffix for name, suffix in suffixes.items() if suffix != _JSON}
     with open(path, "wb", buffering=1 << 20) as file:
         for piece in pieces:
-            values = {**piece.rows.arrays, **{name: python_values(one) for name, one in piece.rows.columns.items()}}
+            values: dict[str, Any] = {name: python_values(one) for name, one in piece.rows.columns.items()}
+            values |= piece.rows.arrays
             for row, key in enumerate(piece.keys()):
                 text = json.dumps({name: values[name][row] for name in shared}, ensure_ascii=False, default=_as_text)
                 file.writelines(_member(f"{key}.{_JSON}", text.encode()))
@@ -59,7 +60,7 @@ def _write(path: Path, pieces: Iterable[Piece], layout: Layout) -> None:
 
 
 def _member(name: str, content: bytes) -> tuple[bytes, ...]:
-    """A `TarFile` would keep every header in memory. The header has no time or owner, so equal rows give equal files."""
+    """A `TarFile` would keep every header in memory. The header has no time or owner, so files are reproducible."""
     header = tarfile.TarInfo(name)
     header.size = len(content)
     return header.tobuf(encoding="utf-8"), content, bytes(-len(content) % tarfile.BLOCKSIZE)
