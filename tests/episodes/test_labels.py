@@ -193,3 +193,30 @@ def test_a_new_draft_keeps_the_numbers_of_the_classes_in_the_one_that_it_replace
     for name, label, classes in (("a", "walk", ["walk"]), ("b", "run", ["walk", "run"])):
         write(tmp_path / f"raw/{name}.csv", "t,v,what", [(k, k % 3, label) for k in range(20)])
         assert draft(tmp_path / "raw", "--label", "what")[0]["labels"]["classes"] == classes
+
+
+def episode_with(folder, labels, heading="time,x"):
+    (folder / "store/one").mkdir(parents=True)
+    rows = "".join(f"2026-03-14 09:{k:02}:00,{k % 7}.5\n" for k in range(60))
+    (folder / "store/one/probe.csv").write_text(f"{heading}\n{rows}")
+    (folder / "store/one/labels.csv").write_text(labels)
+    return folder / "store"
+
+
+def test_the_times_of_labels_are_never_drafted_as_their_classes(draft, tmp_path):
+    store = episode_with(tmp_path, "what,time\nrest,2026-03-14 09:00:00\nrun,2026-03-14 09:30:00\n")
+    assert draft(store)[0]["labels"]["classes"] == ["rest", "run"]
+    (store / "one/labels.csv").write_text("time\n2026-03-14 09:00:00\n2026-03-14 09:30:00\n")
+    assert "no column holds the classes" in draft(store, expect=2)
+
+
+def test_a_zone_in_the_header_is_pointed_out_and_its_offset_aligns_the_labels(draft, built, tmp_path):
+    labels = "time,label\n2026-03-14T09:00:00Z,rest\n2026-03-14T14:30:00Z,run\n"
+    store = episode_with(tmp_path, labels, '"Date Time, GMT-05:00",x')
+    spec, said = draft(store)
+    assert 'add "utc_offset": "-05:00"' in said
+    (stream,) = spec["streams"].values()
+    stream["utc_offset"] = "-05:00"
+    built(store, spec)
+    minutes = tensormill.open_dataset(tmp_path / "out", window_s=3600, label_rule="points")[0]["y"]
+    assert minutes.tolist() == [0] * 30 + [1] * 30

@@ -70,6 +70,14 @@ def survey_shared_labels(
     return SharedLabelsSurvey(path, chunk, episode or EVERY_EPISODE, field, end, clock)
 
 
+def class_column(table: Table, given: str | None) -> str:
+    """Of an episode's own file of labels: the column that is named like one, or else the last that is no time."""
+    others = [name for name in table.columns if name not in interval_columns(table) and not is_named_like_time(name)]
+    if not (found := table.find(given or "", *LABEL_COLUMNS, *others[-1:])):
+        raise Refused(f'{table.name}: no column holds the classes. Add one named "label".')
+    return found
+
+
 def interval_columns(table: Table) -> tuple[str | None, str | None]:
     """The columns of starts and of ends, as far as their names show them."""
 

@@ -12,7 +12,7 @@ from tensormill.episodes.draft.agreeing import Candidate, agreeing, candidates
 from tensormill.episodes.draft.choices import Choices
 from tensormill.episodes.draft.devices import guess_episode_by
 from tensormill.episodes.draft.finding import guess_episodes
-from tensormill.episodes.draft.label_survey import LABEL_COLUMNS, interval_clock, interval_columns, survey_shared_labels
+from tensormill.episodes.draft.label_survey import class_column, interval_clock, interval_columns, survey_shared_labels
 from tensormill.episodes.draft.stream_survey import StreamSurvey
 from tensormill.episodes.draft.survey import LABELS, ONLY_STREAM, SURVEYED_BYTES, StoreSurvey
 from tensormill.episodes.draft.table_survey import open_for_survey, with_dialect
@@ -150,8 +150,7 @@ def _add_episode(
     for key, (file, chunk) in chunks.items():
         stream, own = survey.streams[key], None if shared else choices.label
         if key == LABELS:
-            last = [column for column in chunk.table.columns if column not in interval_columns(chunk.table)][-1:]
-            own = chunk.table.find(own or "", *LABEL_COLUMNS, *last)
+            own = class_column(chunk.table, own)
         with _noting_problems(survey):
             stream.add(survey.read, file if episode.form in ("", *forms.ARCHIVES) else None, chunk, own)
             added = True

@@ -1,5 +1,6 @@
 """From the survey of a stream's tables to its keys in the spec, and to the sentences that explain them."""
 
+import re
 from dataclasses import asdict
 from fractions import Fraction
 from statistics import median
@@ -24,6 +25,11 @@ def stream_keys(survey: StreamSurvey) -> tuple[dict[str, Any], list[str]]:
         keys["layout"] = "logger"
     if survey.heading_lines is not None:
         said.append(f"It is read as a logger's table, whose rows start on line {survey.heading_lines + 1:,}.")
+    if zone := re.search(r"(?i)(?:GMT|UTC) ?([-+]\d\d?(?::?\d\d)?)", " ".join(clock.time_columns)):
+        said.append(
+            f'Its times are read as written, although the header says "{zone[0]}". If labels or other streams are in '
+            f'another zone, add "utc_offset": "{zone[1]}" to this one.'
+        )
     if survey.unread_times:
         said.append(f"{survey.unread_times:,} broken or untimed rows are dropped. The first: {survey.first_unread}.")
     if survey.missing.counts:

@@ -1,5 +1,6 @@
 """A stream's section of the spec: which table it is, where its time comes from, and how it is written."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -13,7 +14,7 @@ from tensormill.tables import Dialect
 
 STREAM_KEYS = (
     "file", "suffix", "format", "time", "unit", "date", "time_format", "rate_hz", "columns", "layout", "missing",
-    "label_case", "negatives", "delimiter", "decimal", "encoding", "date_order",
+    "label_case", "negatives", "delimiter", "decimal", "encoding", "date_order", "utc_offset",
 )  # fmt: skip
 LOGGER_SUFFIXES = (".dat", ".txt", ".lvm", ".log")
 """Files with these suffixes are tables only where the spec asks for them, since most such files are not."""
@@ -59,6 +60,7 @@ class Stream:
     missing: tuple[tuple[str | None, float | str], ...] = ()
     lower_labels: bool = False
     accounting_negatives: bool = False
+    utc_offset_ns: int = 0
 
     @property
     def time_columns(self) -> tuple[str, ...]:
@@ -69,7 +71,8 @@ class Stream:
     def needs_table_reader(self) -> bool:
         """Whether it uses a key that the strict readers of .tar.zst archives do not know."""
         keys = (self.time_parts, self.time_format, self.rate_hz, self.columns, self.logger_layout, self.missing)
-        return any(keys) or self.lower_labels or self.accounting_negatives or self.unit not in _ARCHIVE_UNITS
+        options = (self.lower_labels, self.accounting_negatives, self.utc_offset_ns)
+        return any(keys) or any(options) or self.unit not in _ARCHIVE_UNITS
 
 
 def parse_stream(section: Section, name: str, *, needs_file: bool) -> Stream:
@@ -96,6 +99,7 @@ def parse_stream(section: Section, name: str, *, needs_file: bool) -> Stream:
         missing=_missing(section),
         accounting_negatives=section.choice("negatives", ("minus", "accounting"), "minus") == "accounting",
         lower_labels=section.choice("label_case", ("keep", "lower"), "keep") == "lower",
+        utc_offset_ns=_utc_offset_ns(section),
     )
 
 
@@ -141,6 +145,12 @@ def _written_clock(section: Section, name: str) -> Stream:
     return Stream(
         name, parts[0], unit, date=section.optional_text("date"), time_parts=time_parts, time_format=time_format
     )
+
+
+def _utc_offset_ns(section: Section) -> int:
+    if not (parts := re.fullmatch(r"([-+])([01]?\d)(?::?([0-5]\d))?", section.text("utc_offset", "+0"))):
+        section.refuse('"utc_offset" must be hours and minutes with a sign, such as "-05:00".')
+    return int(f"{parts[1]}1") * (int(parts[2]) * 60 + int(parts[3] or 0)) * 60 * 10**9
 
 
 def _texts(section: Section, key: str) -> tuple[str, ...]:

@@ -56,7 +56,8 @@ class Clock:
             cells, period_ns = _spelled(chunk, columns)
         if period_ns:
             cells.values[cells.present] += self._turns_of(cells.values[cells.present], period_ns) * period_ns
-        return Cells(cells.values, np.zeros(len(chunk), bool), ~cells.present)
+        t_ns = cells.values - stream.utc_offset_ns if stream.utc_offset_ns else cells.values
+        return Cells(t_ns, np.zeros(len(chunk), bool), ~cells.present)
 
     def _counted(self, chunk: Chunk, rate_hz: Fraction) -> Cells:
         """A broken line was a sample too, so it is counted, and the rows after it keep their times."""
