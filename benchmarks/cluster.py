@@ -11,6 +11,7 @@ from tensormill.core.contract.events import Progress
 from tensormill.core.contract.options import Options
 from tensormill.core.driver import task_queue
 from tensormill.core.driver.session import Session
+from tensormill.store.folder import Folder
 
 WORKERS, ITEM_S, WORK_S = 64, 1.0, 120.0
 _QUIET = {"dashboard_address": "127.0.0.1:0", "log_level": "error", "memory_limit": "1GB"}
@@ -45,7 +46,7 @@ def _busy_share(folder, count):
     A short build comes first. Workers here share a few cores for their imports, which on a cluster they would not.
     """
     out_dir = folder / "busy"
-    with Session(folder / "scratch", Options(workers=WORKERS, **_QUIET)) as session:
+    with Session(Folder(folder / "scratch"), Options(workers=WORKERS, **_QUIET)) as session:
         client = session.cluster().client
         tensormill.build(Waiting, folder / "warm", client, count=3 * WORKERS, wait_s=ITEM_S, log_level="error")
         tensormill.build(Waiting, out_dir, client, count=count, wait_s=ITEM_S, log_level="error")

@@ -25,7 +25,8 @@ _CLUSTER_START = """
 import pathlib, sys, time
 from tensormill.core.contract.options import RunOptions
 from tensormill.core.driver.session import Session
-with Session(pathlib.Path(sys.argv[1]), RunOptions(workers=2, dashboard_address="127.0.0.1:0")) as session:
+from tensormill.store.folder import Folder
+with Session(Folder(pathlib.Path(sys.argv[1])), RunOptions(workers=2, dashboard_address="127.0.0.1:0")) as session:
     start = time.perf_counter()
     session.cluster()
     print(time.perf_counter() - start)

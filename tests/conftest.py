@@ -1,7 +1,10 @@
+import os
+
 import dask
 import pytest
 from hypothesis import HealthCheck, settings
 
+import servers
 import tensormill
 from scripted import scripted_build
 from tensormill_cluster.backends.local import WORKER_CONFIG
@@ -15,6 +18,26 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# These are set before any worker starts, so that no test can reach a bucket anywhere but on this machine.
+_reserved = servers.reserved_port()
+for name in [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_", "AZURE_"))]:
+    del os.environ[name]
+os.environ.update(servers.variables(_reserved.getsockname()[1]))
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    """The port of an S3 server: MinIO where it is installed, and else moto."""
+    with servers.s3_server(tmp_path_factory.mktemp("s3"), _reserved) as port:
+        yield port
+
+
+@pytest.fixture
+def bucket(s3, tmp_path, monkeypatch):
+    """The URL of a new, empty bucket."""
+    monkeypatch.setenv("TENSORMILL_CACHE_DIR", str(tmp_path / "cache"))
+    return servers.new_bucket(s3)
 
 
 @pytest.fixture(scope="session")

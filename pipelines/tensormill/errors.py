@@ -1,7 +1,6 @@
 """The ways in which a build, or one item of it, does not go through."""
 
 import difflib
-import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -54,9 +53,3 @@ def nearest(name: str, known: Iterable[str], *, most: int = 12) -> str:
     if not names:
         return "there are none"
     return "known: " + ", ".join(names[:most]) + (", ..." if len(names) > most else "")
-
-
-def refuse_url(path: object, flag: str) -> None:
-    """A `Path` would take "s3://bucket/x" for a local folder named "s3:"."""
-    if re.match(r"[A-Za-z][A-Za-z0-9+.-]+:/", str(path)):
-        raise Refused(f"{flag} {path}: this is a URL, and only local paths are taken here. Copy or mount it first.")

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from tensormill.export.npz_deflated import compressed_npz
     from tensormill.export.parquet import table_of
     from tensormill.export.standard import sharded_exports
+    from tensormill.store.bucket_path import path_of
     from tensormill.store.disk import is_outage
     from tensormill.text import harmless, printable
     from tensormill.training.batches import Order, read_ahead
@@ -45,10 +46,10 @@ __all__ = [
     "Dataset", "Drawing", "LazyArray", "Order", "Rows", "Sample", "StoredDataset", "TableSettings", "Work", "arrays_of",
     "arrow_type", "bars", "card", "carried_fields", "carried_names", "carried_values", "colour", "compared",
     "compressed_npz", "content_of", "counted", "dots", "find_files", "harmless", "heat_map", "is_outage", "line",
-    "load_file", "load_name", "mix", "name_problem", "nearest", "number", "offsets_of", "paged_array", "percent",
-    "printable", "read_ahead", "release_pages", "released_form", "sharded_exports", "shown", "stretched", "table",
-    "table_of", "tag", "thumbnail", "user_code", "walk_files", "worker_cores", "write_atomically", "write_hdf5",
-    "write_npz",
+    "load_file", "load_name", "mix", "name_problem", "nearest", "number", "offsets_of", "paged_array", "path_of",
+    "percent", "printable", "read_ahead", "release_pages", "released_form", "sharded_exports", "shown", "stretched",
+    "table", "table_of", "tag", "thumbnail", "user_code", "walk_files", "worker_cores", "write_atomically",
+    "write_hdf5", "write_npz",
 ]  # fmt: skip
 
 __getattr__ = lazy_names(__name__)

@@ -8,6 +8,7 @@ import pytest
 from commands import wait_until
 from tensormill.core.contract.options import RunOptions
 from tensormill.core.driver.session import Session
+from tensormill.store.folder import Folder
 from tensormill_cluster.execution.dask_executor import DaskExecutor
 from tensormill_cluster.execution.executor import Death, Workload
 from tensormill_cluster.request import ClusterError
@@ -15,7 +16,7 @@ from tensormill_cluster.request import ClusterError
 
 @pytest.fixture
 def session(tmp_path):
-    with Session(tmp_path / "scratch", RunOptions(workers=1, dashboard_address="127.0.0.1:0")) as session:
+    with Session(Folder(tmp_path / "scratch"), RunOptions(workers=1, dashboard_address="127.0.0.1:0")) as session:
         yield session
 
 

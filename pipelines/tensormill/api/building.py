@@ -22,8 +22,9 @@ from tensormill.core.driver.sharding import with_sharding
 from tensormill.dataset.manifest import Manifest, dataset_store, require_manifest
 from tensormill.dataset.status import Summary, summary_of
 from tensormill.dataset.stored import StoredDataset
-from tensormill.errors import Refused, nearest, refuse_url
+from tensormill.errors import Refused, nearest
 from tensormill.export.ownership import refuse_foreign_files
+from tensormill.store.bucket_path import path_of
 from tensormill.store.contract import Store
 from tensormill.text import harmless
 
@@ -41,13 +42,12 @@ def build(
     failed items raise nothing, and are counted in the result. With `debug`, it only prints one item's rows.
     """
     instance, options = configure(pipeline, settings)
-    refuse_url(out_dir, "--out-dir")
     if options.debug:
-        summary, lines = debug(instance, Path(out_dir), options)
+        summary, lines = debug(instance, path_of(out_dir), options)
         print(harmless("\n".join(lines)))
         return summary
-    with listening(options, Path(out_dir), options.notify, options.notify_interval) as listeners:
-        return engine.build(instance, Path(out_dir), options, listeners, client)
+    with listening(options, path_of(out_dir), options.notify, options.notify_interval) as listeners:
+        return engine.build(instance, path_of(out_dir), options, listeners, client)
 
 
 def export(
@@ -69,7 +69,7 @@ def export(
     exports = with_sharding(named_exports(pipeline, [to] if isinstance(to, str) else to), store, options)
     if not overwrite:
         refuse_foreign_files(store, exports)
-    with listening(options, Path(out_dir)) as listeners, locked_session(store, options, listeners, client) as locked:
+    with listening(options, path_of(out_dir)) as listeners, locked_session(store, options, listeners, client) as locked:
         store, session = locked
         stored = StoredDataset(store)
         write_exports(stored, exports, session, overwrite=overwrite)

@@ -25,6 +25,7 @@ from tensormill.dataset.nested import python_values
 from tensormill.dataset.status import Summary, failures
 from tensormill.dataset.stored import StoredDataset
 from tensormill.errors import Refused
+from tensormill.store.folder import Folder
 
 _ITEMS = 100
 
@@ -74,7 +75,7 @@ def _workers(folder: Path, options: Options, client: Any) -> Iterator[Any]:
     if client is not None:
         yield client
     else:
-        with Session(folder / "scratch", options) as session:
+        with Session(Folder(folder / "scratch"), options) as session:
             yield session.cluster(most_workers=2).client
 
 

@@ -3,7 +3,6 @@
 import os
 from dataclasses import replace
 from fnmatch import fnmatch
-from pathlib import Path
 from typing import Any
 
 from tensormill.api.building import listening, pipeline_of
@@ -28,6 +27,7 @@ from tensormill.dataset.versions import bring_back, commit_version, find_version
 from tensormill.errors import Refused
 from tensormill.export.contract import AnyExport, ItemExport
 from tensormill.export.ownership import refuse_foreign_files
+from tensormill.store.bucket_path import path_of
 from tensormill.store.contract import Store
 from tensormill.store.lock import Lock
 
@@ -46,12 +46,12 @@ def restore(
     check_run_options(options)
     find_version(store, version)
     with (
-        listening(options, Path(out_dir)) as listeners,
+        listening(options, path_of(out_dir)) as listeners,
         locked_session(store, options, listeners, client, executors) as locked,
     ):
         store, session = locked
         state, old = read_state(store), find_version(store, version)
-        if not all(present(following_moves(store), part) for part in old.parts):
+        if not present(following_moves(store.snapshot()), old.parts):
             raise Refused(
                 f"{store.at('..')}: some files of version {old.version} are missing, so it cannot be restored."
             )

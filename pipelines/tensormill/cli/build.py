@@ -10,7 +10,8 @@ from tensormill.cli import FINISHED, REFUSED, SOME_FAILED
 from tensormill.cli.parser import Parser, print_json, stdout_kept_clean
 from tensormill.core.contract.options import Options
 from tensormill.core.contract.settings import Setting, convert, describe
-from tensormill.errors import Refused, nearest, refuse_url
+from tensormill.errors import Refused, nearest
+from tensormill.store.bucket_path import path_of
 from tensormill.text import harmless, in_bytes, in_time
 
 if TYPE_CHECKING:
@@ -41,18 +42,17 @@ def run(arguments: Sequence[str]) -> int:
         )  # Nothing is written, but a pipeline's earlier stages are read from there.
     if not (out_dir := given.get("out_dir") or settings.get("out_dir")):
         parser.error("--out-dir is required")
-    refuse_url(out_dir, "--out-dir")
     del settings["out_dir"]
     if dry:
         from tensormill.core.driver.dry_run import dry_run
 
         with stdout_kept_clean():
             pipeline, options = configure(cls, settings)
-            estimate = dry_run(pipeline, Path(out_dir).expanduser(), options)
+            estimate = dry_run(pipeline, path_of(out_dir).expanduser(), options)
         print_json(estimate) if as_json else print(harmless(_described(estimate)))
         return FINISHED
     with contextlib.nullcontext() if debugging and not as_json else stdout_kept_clean():
-        summary = build(cls, Path(out_dir).expanduser(), **settings)
+        summary = build(cls, path_of(out_dir).expanduser(), **settings)
     if as_json:
         print_json(summary)
     return SOME_FAILED if summary.items.failed else FINISHED
@@ -96,9 +96,10 @@ def _described(estimate: "Estimate") -> str:
         lines.append(f"Going: {estimate.dropped:,} built items that are no longer among the inputs.")
     lines.append(f"Exports: {', '.join(estimate.exports) or 'none'}.")
     if items.built:
+        free = "" if estimate.free_bytes is None else f" ({in_bytes(estimate.free_bytes)} free)"
         lines.append(
-            f"From {estimate.trial.total} trial items: about {in_bytes(estimate.bytes)} in {estimate.files:,} files "
-            f"({in_bytes(estimate.free_bytes)} free), and {in_time(estimate.seconds)} on {estimate.workers} "
+            f"From {estimate.trial.total} trial items: about {in_bytes(estimate.bytes)} in {estimate.files:,} files"
+            f"{free}, and {in_time(estimate.seconds)} on {estimate.workers} "
             "workers before exports."
         )
     return "\n".join([*lines, *(f"Warning: {warning}" for warning in estimate.warnings)])

@@ -14,6 +14,7 @@ from typing import Any, Literal, NoReturn
 from tensormill.cli import COMMANDS
 from tensormill.core.contract.settings import Keys, Setting
 from tensormill.errors import Refused, nearest
+from tensormill.store.bucket_path import path_of
 
 
 class _AllOrKeys(argparse.Action):
@@ -30,6 +31,7 @@ class Parser(argparse.ArgumentParser):
     def __init__(self, command: str, description: str | None = None) -> None:
         summary = description or COMMANDS[command.split()[0]]
         self._flags: list[str] = []
+        self._takes_dataset = False
         super().__init__(f"tensormill {command}", description=summary.replace("%", "%%"), allow_abbrev=False)
 
     def add_argument(self, *names: str, **how: Any) -> argparse.Action:
@@ -42,7 +44,8 @@ class Parser(argparse.ArgumentParser):
         raise Refused(f"{message} (see {self.prog} --help)")
 
     def add_dataset(self) -> None:
-        self.add_argument("out_dir", type=Path, metavar="OUT", help="the folder that was a build's --out-dir")
+        self._takes_dataset = True
+        self.add_argument("out_dir", metavar="OUT", help="the folder or URL that was a build's --out-dir")
         self.add_json()
 
     def add_json(self) -> None:
@@ -72,7 +75,8 @@ class Parser(argparse.ArgumentParser):
         found, extra = self.parse_known_args(arguments)
         if extra:
             self.error(f'"{extra[0]}" belongs to no flag. If it came from a glob, put the glob in quotes')
-        return vars(found)
+        given = vars(found)
+        return given | {"out_dir": path_of(given["out_dir"])} if self._takes_dataset else given
 
 
 def print_json(value: Any) -> None:

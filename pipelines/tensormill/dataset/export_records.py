@@ -10,7 +10,7 @@ import xxhash
 
 from tensormill.dataset.manifest import Manifest
 from tensormill.errors import Refused
-from tensormill.store.contract import Store, Stored, read_json, write_json
+from tensormill.store.contract import Store, Stored, overlapped, read_json, write_json
 
 REPORT = "report.html"
 REPORT_OPENING = b"<!doctype html><!-- made by tensormill report -->"
@@ -47,16 +47,17 @@ def info_stamp(manifest: Manifest) -> str:
 
 
 def read_records(store: Store) -> dict[str, Record]:
-    records = {}
-    for entry in store.names("exports"):
-        if entry.endswith(".json"):
-            try:
-                record = read_json(store, f"exports/{entry}", Record)
-            except Refused:  # its files now count as someone else's, which is the safe side
-                continue
-            if record and all(map(stays_inside, record.files)):
-                records[unquote(entry.removesuffix(".json"))] = record
-    return records
+    def read(entry: str) -> Record | None:
+        with contextlib.suppress(Refused):  # A damaged one's files count as someone else's, which is the safe side.
+            return read_json(store, f"exports/{entry}", Record)
+        return None
+
+    entries = [entry for entry in store.names("exports") if entry.endswith(".json")]
+    return {
+        unquote(entry.removesuffix(".json")): record
+        for entry, record in zip(entries, overlapped(store, read, entries), strict=True)
+        if record and all(map(stays_inside, record.files))
+    }
 
 
 def write_record(store: Store, name: str, record: Record) -> None:

@@ -9,9 +9,12 @@ from typing import Any, TypeAlias, TypeVar
 from tensormill.dataset.parts import Part
 from tensormill.dataset.reasons import Reason
 from tensormill.dataset.schema import Field
-from tensormill.errors import Refused, refuse_url
-from tensormill.store.contract import Damaged, Store, read_json
+from tensormill.errors import Refused
+from tensormill.store.bucket import Bucket
+from tensormill.store.client import require_reachable
+from tensormill.store.contract import Damaged, Store, decode_json
 from tensormill.store.folder import Folder
+from tensormill.store.urls import is_url, split_url
 
 FORMAT_VERSION = 2
 MANIFEST, JOURNAL = "manifest.json", "journal.json"
@@ -122,8 +125,11 @@ class _Versioned:
 
 
 def dataset_store(out_dir: str | os.PathLike[str]) -> Store:
-    """The store of the dataset in a build's output folder."""
-    refuse_url(out_dir, "--out-dir")
+    """The store of the dataset in a build's output folder, which may be given as a URL."""
+    if is_url(out_dir):
+        bucket, folder = split_url(out_dir)
+        require_reachable(bucket, folder)
+        return Bucket(bucket, folder).at("dataset")
     return Folder(Path(out_dir).absolute() / "dataset")
 
 
@@ -174,13 +180,17 @@ def require_manifest(store: Store) -> Manifest:
 
 
 def _read(store: Store, path: str, kind: type[T]) -> T | None:
-    versioned = read_json(store, path, _Versioned)
-    if versioned and versioned.format_version > FORMAT_VERSION:
+    try:
+        data = store.read(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    versioned = decode_json(data, _Versioned, f"{store}/{path}")
+    if versioned.format_version > FORMAT_VERSION:
         raise NewerFormat(
             f"{store}/{path}: format version {versioned.format_version} is newer than this tensormill reads "
             f"(version {FORMAT_VERSION}). Upgrade tensormill."
         )
-    found = read_json(store, path, kind)
-    if found and found.format_version == 1:
+    found = decode_json(data, kind, f"{store}/{path}")
+    if found.format_version == 1:
         return replace(found, recipes=replace(found.recipes, format1=tuple(found.recipes.known)))
     return found

@@ -81,7 +81,8 @@ def write_part(store: Store, name: str, schema: Schema, pieces: Sequence[Rows], 
     confirm_lock(store)
     try:
         try:
-            return _write_files(unfenced(store), name, schema, pieces, keys)
+            with unfenced(store).putting_together() as together:
+                return _write_files(together, name, schema, pieces, keys)
         finally:
             confirm_lock(store)
     except Unfinished:

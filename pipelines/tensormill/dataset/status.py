@@ -103,7 +103,7 @@ def live_part_names(store: Store, manifest: Manifest | None) -> list[str]:
 
 
 def _journal_below(store: Store) -> Journal | None:
-    earlier = _journal_below(store.at(EARLIER)) if store.stat(EARLIER) else None
+    earlier = _journal_below(store.at(EARLIER)) if store.names(EARLIER) else None
     return earlier or read_journal(store)
 
 

@@ -22,7 +22,8 @@ from tensormill.dataset.rows import Rows
 from tensormill.dataset.schema import ITEM_COLUMN, is_hidden
 from tensormill.dataset.sequence import PartSequence
 from tensormill.errors import Refused, nearest
-from tensormill.store.contract import Store
+from tensormill.store.bucket_path import path_of
+from tensormill.store.contract import Store, overlapped
 from tensormill.store.folder import Folder
 
 
@@ -52,7 +53,7 @@ class StoredDataset:
     @property
     def folder(self) -> Path:
         """The dataset's own folder, `OUT/dataset`."""
-        return Path(str(self.store))
+        return path_of(str(self.store))
 
     @property
     def info(self) -> dict[str, Any]:
@@ -85,7 +86,7 @@ class StoredDataset:
 
     def ledgers(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
         """Every item's entry, in item order, as one Arrow table a part."""
-        return (read_ledger(self.store, part.name, columns).table for part in self.manifest.parts)
+        return overlapped(self.store, lambda p: read_ledger(self.store, p.name, columns).table, self.manifest.parts)
 
 
 @lru_cache(maxsize=4)

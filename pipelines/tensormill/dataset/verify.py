@@ -22,7 +22,7 @@ from tensormill.dataset.manifest import (
 )
 from tensormill.dataset.parts import Part, rows_path
 from tensormill.errors import Unfinished
-from tensormill.store.contract import Store, Stored, inspect_in, size_in, write_json
+from tensormill.store.contract import REQUESTS_AT_ONCE, Store, Stored, inspect_in, overlapped, size_in, write_json
 from tensormill.store.lock import Lock
 
 
@@ -38,8 +38,9 @@ class Damage:
 
 def verify(store: Store) -> list[Damage]:
     manifest = require_manifest(store)
-    with ThreadPoolExecutor(4) as pool:
-        found = [d for damage in pool.map(lambda p: list(_check_part(store, p)), manifest.parts) for d in damage]
+    listed = store.snapshot()
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE if store.is_remote else 4) as pool:
+        found = [d for damage in pool.map(lambda p: list(_check_part(listed, p)), manifest.parts) for d in damage]
     if (published := read_manifest_file(store, MANIFEST)) is None or published.version != manifest.version:
         found.append(
             Damage(f"dataset/{MANIFEST}", "is missing, damaged or out of date; the next build writes it again")
@@ -90,7 +91,7 @@ def _file_problem(store: Store, path: str, stored: Stored) -> str | None:
         return "is missing"
     if size != stored.size:
         return f"has {size} bytes, not {stored.size}"
-    return None if inspect_in(store, path) == stored else "does not match its checksum"
+    return None if inspect_in(store, path, size) == stored else "does not match its checksum"
 
 
 def _check_part(store: Store, part: Part) -> Iterator[Damage]:
@@ -107,12 +108,14 @@ def _check_part(store: Store, part: Part) -> Iterator[Damage]:
 
 
 def _check_exports(store: Store, manifest: Manifest) -> Iterator[Damage]:
+    out = store.at("..").snapshot()
     for name, record in read_records(store).items():
         if record.released:
             continue
         if record.made_from != dataset_stamp(manifest):
             problem = f"the {name} export is unfinished or older than the dataset"
             yield Damage(f"dataset/exports/{name}.json", problem, export=name)
-        for path, output in record.files.items():
-            if output.stored and (found := _file_problem(store.at(".."), path, output.stored)):
+        files = [(path, output.stored) for path, output in record.files.items() if output.stored]
+        for (path, _), found in zip(files, overlapped(out, lambda one: _file_problem(out, *one), files), strict=True):
+            if found:
                 yield Damage(path, found, export=name)

@@ -17,7 +17,8 @@ from tensormill.dataset.manifest import (
 from tensormill.dataset.parts import OLD, PART_FOLDERS, Part, run_of
 from tensormill.errors import Refused, Unfinished, nearest
 from tensormill.store import disk
-from tensormill.store.contract import Damaged, Store, json_bytes, read_json, write_json
+from tensormill.store.contract import Damaged, Store, json_bytes, overlapped, read_json, write_json
+from tensormill.store.urls import joined
 
 TAGS = "tags.json"
 
@@ -125,30 +126,34 @@ def tidy(store: Store, current: Manifest, *, keep: int | None = None) -> list[in
     kept = [current, *filter(None, (read_version(store, number) for number in older if number not in dropped))]
     live, used = {part.name for part in current.parts}, {part.name for one in kept for part in one.parts}
     bring_back(store, current.parts)
-    # Ledgers go first, so that no ledger outlives its rows.
-    for folder in (*PART_FOLDERS, f"{OLD}/rows", f"{OLD}/arrays"):
-        for entry in store.names(folder):
-            name = entry.partition(".")[0]
-            if entry.endswith(".tmp") or (run_of(name) is not None and name not in used):
-                store.delete(f"{folder}/{entry}")
+    folders = (*PART_FOLDERS, f"{OLD}/rows", f"{OLD}/arrays", "combined", "", "exports", "versions")
+    entries = dict(zip(folders, overlapped(store, store.names, folders), strict=True))
+    combined, aside = {stage.folder for one in kept for stage in one.combined.values()}, {}
+    for folder in folders:  # Ledgers go first, so that no ledger outlives its rows.
+        unused = []
+        for entry in entries[folder]:
+            name, path = entry.partition(".")[0], joined(folder, entry)
+            if folder == "combined":
+                unused += [path] * (path not in combined)
+            elif folder in ("", "exports", "versions"):
+                unused += [path] * (entry.startswith(".") and entry.endswith(".tmp"))
+            elif entry.endswith(".tmp") or (run_of(name) is not None and name not in used):
+                unused.append(path)
             elif name in used and name not in live and folder in ("rows", "arrays"):
-                store.move(f"{folder}/{entry}", f"{OLD}/{folder}/{entry}")
-    combined = {stage.folder for one in kept for stage in one.combined.values()}
-    for name in store.names("combined"):
-        if f"combined/{name}" not in combined:
-            store.delete(f"combined/{name}")
-    store.discard(path for folder in ("", "exports/", "versions/") for path in store.matching(f"{folder}.*.tmp"))
-    store.delete(JOURNAL)
+                aside[path] = f"{OLD}/{path}"
+        list(overlapped(store, lambda path: store.delete(path), unused))  # Each deletion confirms the lock anew.
+    if aside:
+        store.move(aside)
+    store.discard([JOURNAL])
     return dropped
 
 
 def bring_back(store: Store, parts: Iterable[Part]) -> None:
     """Move those of these parts that lie aside back among the live ones."""
     names = {part.name for part in parts}
-    for folder in ("rows", "arrays"):
-        for entry in store.names(f"{OLD}/{folder}"):
-            if entry.partition(".")[0] in names:
-                store.move(f"{OLD}/{folder}/{entry}", f"{folder}/{entry}")
+    paths = [f"{folder}/{entry}" for folder in store.names(OLD) for entry in store.names(f"{OLD}/{folder}")]
+    if moves := {f"{OLD}/{path}": path for path in paths if path.partition("/")[2].partition(".")[0] in names}:
+        store.move(moves)
 
 
 def _keep(store: Store, manifest: Manifest) -> None:

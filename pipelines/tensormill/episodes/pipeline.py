@@ -120,7 +120,7 @@ class Episodes(Pipeline):
         """Its paths count from the store, which can so be moved. It holds its own rows of a shared table of labels."""
 
         def relative(path: Path) -> bytes:
-            return os.fsencode(os.path.relpath(path, self.settings.store))
+            return os.fsencode(os.path.relpath(str(path), str(self.settings.store)))
 
         files, streams = inputs_of(found, self._spec)
         more = {

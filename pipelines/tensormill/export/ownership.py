@@ -5,16 +5,17 @@ from collections.abc import Callable, Iterable, Mapping
 from tensormill.dataset.export_records import Output, Record, read_records
 from tensormill.errors import Refused
 from tensormill.export.contract import AnyExport, ItemExport
-from tensormill.store.contract import Store, inspect_in, size_in
+from tensormill.store.contract import Store, inspect_in, overlapped, size_in
 
 
 def refuse_foreign_files(
     store: Store, exports: Mapping[str, AnyExport], keys: Callable[[], Iterable[str]] | None = None
 ) -> None:
     """Refuse before any work what an export would refuse after it. `keys` gives the items' keys, if known."""
-    out, records = store.at(".."), read_records(store)
-    if set(out.names()) <= {"dataset"}:
+    out = store.at("..").snapshot()
+    if not exports or set(out.names()) <= {"dataset"}:
         return
+    records = read_records(store)
     for name, export in exports.items():
         if not isinstance(export, ItemExport):
             refuse_unowned(store, (path for pattern in export.paths for path in out.matching(pattern)))
@@ -26,7 +27,9 @@ def refuse_foreign_files(
 
 def refuse_edited(out: Store, files: Mapping[str, Output]) -> None:
     """A file that lies where an export wrote one, but is not the one that it wrote, may be the user's own."""
-    for path, output in files.items():
+
+    def check(path: str) -> None:
+        output = files[path]
         size = size_in(out, path) if output.stored else None
         if (
             output.stored
@@ -38,13 +41,16 @@ def refuse_edited(out: Store, files: Mapping[str, Output]) -> None:
                 "delete it, run tensormill verify --repair, or add --overwrite to replace it."
             )
 
+    list(overlapped(out, check, files))
+
 
 def refuse_unowned(store: Store, paths: Iterable[str]) -> None:
     ours = {path for record in read_records(store).values() for path in record.files}
+    out = store.at("..").snapshot()
     for path in paths:
-        if path not in ours and store.at("..").stat(path):
+        if path not in ours and out.stat(path):
             raise Refused(
-                f"{store.at('..')}/{path} exists, and tensormill did not make it. "
+                f"{out}/{path} exists, and tensormill did not make it. "
                 "Move it, use another --out-dir, or add --overwrite to replace it."
             )
 

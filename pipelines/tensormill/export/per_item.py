@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 from tensormill.dataset.export_records import (
     Output,
@@ -22,7 +21,7 @@ from tensormill.export.contract import ItemExport, Work
 from tensormill.export.intact import require_intact_parts
 from tensormill.export.ownership import is_there, refuse_edited, refuse_unowned
 from tensormill.store import disk
-from tensormill.store.contract import Stored
+from tensormill.store.contract import REQUESTS_AT_ONCE, Stored
 
 _MOST_FILES_A_TASK, _FEWEST_TASKS = 256, 24
 _RECORD_EVERY_S = 2.0
@@ -33,7 +32,7 @@ class Prepared:
     """An item's exported file, which the task that made its rows left in the scratch folder."""
 
     digest: int
-    path: Path
+    name: str
     stored: Stored
 
 
@@ -59,7 +58,7 @@ def export_items(
     overwrite: bool,
 ) -> None:
     """`blank` is a record that has the export's settings and no files yet. `prepared` is by the items' keys."""
-    store, out = stored.store, stored.store.at("..")
+    store, out = stored.store, stored.store.at("..").snapshot()
     old, wanted = read_records(store).get(name, Record()), _files_of(stored, export, blank.settings)
     files = {
         path: output
@@ -74,16 +73,19 @@ def export_items(
         files |= {file.path: Output() for file in todo}
         write_record(store, name, replace(blank, files=old.files | files))
         out.discard(old.files.keys() - wanted.keys())
+    moves = {}
     for file in todo:
         if (ready := prepared.get(file.key)) and ready.digest == file.digest:
-            out.put_file(file.path, ready.path)
+            moves[f"dataset/scratch/{ready.name}"] = file.path
             files[file.path] = Output(file.stamp, ready.stored)
+    if moves:
+        out.move(moves)
     if todo := [file for file in todo if files[file.path].stored is None]:
         require_intact_parts(stored, work, {file.part for file in todo})
     size = max(1, min(_MOST_FILES_A_TASK, len(todo) // _FEWEST_TASKS))
     tasks = [todo[start : start + size] for start in range(0, len(todo), size)]
     record_at = time.monotonic() + _RECORD_EVERY_S
-    for written in work.map(f"export {name}", partial(_write_files, stored, export, work.scratch), tasks):
+    for written in work.map(f"export {name}", partial(_write_files, stored, export), tasks):
         files |= written
         if (began := time.monotonic()) > record_at:
             write_record(store, name, replace(blank, files=files))
@@ -111,10 +113,10 @@ def _files_of(stored: StoredDataset, export: ItemExport, settings: str) -> dict[
     return files
 
 
-def _write_files(stored: StoredDataset, export: ItemExport, scratch: Path, files: list[_File]) -> dict[str, Output]:
+def _write_files(stored: StoredDataset, export: ItemExport, files: list[_File]) -> dict[str, Output]:
     """A second thread waits for the disk while this one encodes the next file."""
-    written = {}
-    with ThreadPoolExecutor(1) as syncer:
+    written, scratch = {}, stored.store.at("scratch").staging()
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE if stored.store.is_remote else 1) as syncer:
         arrivals = []
         for file in files:
             temporary = scratch / f"{disk.token()}{disk.token()}"

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tensormill import Refused
-from tensormill.toolkit import nearest
+from tensormill.toolkit import nearest, path_of
 
 _TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _WANTED = {int: "a whole number", float: "a number", bool: "true or false"}
@@ -105,7 +105,7 @@ def _read_as(kind: Any, text: str) -> Any:
     if kind is bool:
         return _TRUTHS[text.lower()]
     if kind is Path:
-        return Path(text).expanduser()
+        return path_of(text).expanduser()
     if typing.get_origin(kind) is Literal:
         return {str(choice): choice for choice in typing.get_args(kind)}[text]
     try:

@@ -24,6 +24,7 @@ from tensormill.toolkit import (
     carried_values,
     find_files,
     harmless,
+    path_of,
     printable,
 )
 
@@ -64,9 +65,13 @@ class ManifestListing:
         columns = [_plain(carried_values(chunk, name, field)) for name, field in self._carried.items()]
         for line, text, *cells in zip(chunk.lines.tolist(), chunk.text(self._path).to_pylist(), *columns, strict=True):
             if path := plain_path(text or ""):
-                yield line, Item(path, [path, *cells], [local_path(text, self._folder)])
+                yield line, Item(path, [path, *cells], [self._file(text)])
             else:
                 yield line, Item(f"line {line}", "the path is empty")
+
+    def _file(self, text: str) -> Path:
+        is_url = text.startswith(("s3://", "gs://", "az://"))
+        return path_of(text) if is_url else local_path(text, self._folder)
 
 
 class FolderListing:
@@ -75,7 +80,7 @@ class FolderListing:
     def __init__(self, inputs: str, kind: str, folders: str | None = None) -> None:
         levels = ["label"] if folders is None else levels_of(folders)
         self._files = find_files(inputs, "--inputs")
-        if os.path.exists(os.path.expanduser(inputs)):  # a glob says for itself which files it means
+        if path_of(os.path.expanduser(inputs)).exists():  # a glob says for itself which files it means
             self._files = _of_kind(self._files, inputs, kind)
         found = [
             printable(folder).split(os.sep) for folder in {os.path.dirname(key) for key, _ in self._files} if folder

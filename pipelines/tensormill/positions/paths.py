@@ -9,6 +9,10 @@ from tensormill.toolkit import nearest
 
 
 def readable_file(path: Path, flag: str) -> Path:
+    if "://" in str(path):  # The calls below would fetch the file from its bucket.
+        if not path.is_file():
+            raise Refused(f"{flag} {path}: no such file. Check the URL.")
+        return path
     if os.path.isdir(path):
         raise Refused(f"{flag} {path}: a folder. Give one file.")
     if not os.path.isfile(path):

@@ -1,7 +1,6 @@
 """Put the page together, and write it beside the dataset."""
 
 import inspect
-import os
 from dataclasses import dataclass, replace
 from importlib import resources
 from pathlib import Path
@@ -11,7 +10,7 @@ from tensormill.api.opening import open_dataset
 from tensormill.api.registry import find_pipeline, installed_pipeline
 from tensormill.core.contract.pipeline import Drawing
 from tensormill.core.driver.exports import remembered_settings
-from tensormill.dataset.export_records import REPORT
+from tensormill.dataset.export_records import REPORT, REPORT_OPENING, is_report
 from tensormill.dataset.manifest import Manifest
 from tensormill.drawing.markup import Html, tag
 from tensormill.drawing.sampling import sample_of
@@ -21,10 +20,8 @@ from tensormill.report.classes import class_cards, label_balance
 from tensormill.report.concerns import concerns
 from tensormill.report.distributions import distribution_cards, measure
 from tensormill.report.rejects import reject_cards
-from tensormill.store import disk
 from tensormill.training.dataset import Dataset
 
-_OPENING = b"<!doctype html><!-- made by tensormill report -->"
 # Users' text is escaped. Should that ever fail, the browser still runs nothing and fetches nothing.
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 
@@ -40,7 +37,8 @@ class Report:
 def write_report(out_dir: Path, *, overwrite: bool = False, pipeline: str | None = None) -> Report:
     """Write the report of a dataset, with the drawing of the named pipeline, or else of the one that built it."""
     dataset, path = open_dataset(out_dir), out_dir / REPORT
-    if os.path.lexists(path) and not overwrite and not _is_ours(path):
+    out = dataset.stored.store.at("..")
+    if out.stat(REPORT) and not overwrite and not is_report(out):
         raise Refused(f"{path} exists, and tensormill did not make it. Move it, or add --overwrite to replace it.")
     drawing = _drawing(dataset.stored.manifest, pipeline)
     settings = dataset.stored.manifest.settings | remembered_settings(dataset.stored.store)
@@ -57,7 +55,7 @@ def write_report(out_dir: Path, *, overwrite: bool = False, pipeline: str | None
         "Schema and build": tag("div", build, cls="columns"),
     }
     page = _page(dataset, warnings, {title: content for title, content in sections.items() if content})
-    disk.write(path, [_OPENING, page.encode(), b"\n"])
+    out.put(REPORT, [REPORT_OPENING, page.encode(), b"\n"])
     return Report(path, len(dataset), len(sample.many), warnings)
 
 
@@ -73,13 +71,6 @@ def _drawing(manifest: Manifest, named: str | None) -> Drawing:
             "or leave --pipeline out."
         )
     return Drawing(plain_rows.draw)
-
-
-def _is_ours(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with open(path, "rb") as file:
-        return file.read(len(_OPENING)) == _OPENING
 
 
 def _page(dataset: Dataset, warnings: list[str], sections: dict[str, Any]) -> Html:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from tensormill.lazy import lazy_names
+from tensormill.store.urls import text_of
 from tensormill.tables.dialect import Dialect
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ def files(glob: str | os.PathLike[str]) -> "Source":
     """Each file that a glob or a folder holds. An item's key is the path below the glob's fixed prefix."""
     from tensormill.sources.file_source import FileSource
 
-    return FileSource(os.fspath(glob))
+    return FileSource(text_of(glob))
 
 
 def rows(glob: str | os.PathLike[str], key: str | None = None, **dialect: str | None) -> "Source":
@@ -33,14 +34,14 @@ def rows(glob: str | os.PathLike[str], key: str | None = None, **dialect: str | 
     """
     from tensormill.sources.tabular.source import RowSource
 
-    return RowSource(os.fspath(glob), key, Dialect(**dialect))
+    return RowSource(text_of(glob), key, Dialect(**dialect))
 
 
 def samples(glob: str | os.PathLike[str]) -> "Source":
     """Each sample of tar or zip shards: the members that share a name up to the first dot, as in WebDataset."""
     from tensormill.sources.archives.source import SampleSource
 
-    return SampleSource(os.fspath(glob))
+    return SampleSource(text_of(glob))
 
 
 def dataset(out_dir: str | os.PathLike[str], fields: Sequence[str] | None = None) -> "Source":
@@ -48,4 +49,4 @@ def dataset(out_dir: str | os.PathLike[str], fields: Sequence[str] | None = None
     from tensormill.sources.dataset_source import DatasetSource
 
     names = None if fields is None else (fields,) if isinstance(fields, str) else tuple(fields)
-    return DatasetSource(os.fspath(out_dir), names)
+    return DatasetSource(text_of(out_dir), names)

@@ -4,7 +4,6 @@ import copy
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +22,7 @@ from tensormill.errors import Outage, Refused, nearest
 from tensormill.sources import content_hash
 from tensormill.sources.open_block import held
 from tensormill.sources.values import as_rows, stored_names, to_store
+from tensormill.store.bucket_path import path_of
 from tensormill.store.contract import Store, inspect_in
 from tensormill.training import collate, splits
 from tensormill.training.dataset import Dataset, python_rows
@@ -40,7 +40,7 @@ class DatasetSource(Source):
 
     @cached_property
     def dataset(self) -> Dataset:
-        whole = tensormill.open_dataset(Path(self.out_dir).expanduser())
+        whole = tensormill.open_dataset(path_of(self.out_dir).expanduser())
         for flag, name in [*(("--fields", one) for one in self.fields or ()), *(("--keep", one) for one in self.kept)]:
             if name not in whole.schema and name != ITEM_COLUMN:
                 raise Refused(f'{self.out_dir}: no column "{name}" for {flag}; {nearest(name, whole.schema)}')

@@ -1,7 +1,6 @@
 """The block that a worker is reading. Sources are pickled with each task, so what they have opened is kept here."""
 
 import atexit
-import os
 import threading
 from collections.abc import Callable, Hashable
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import TypeVar, cast
 
 from tensormill.errors import Outage, Refused
 from tensormill.store import disk
+from tensormill.store.bucket_path import BucketPath
 
 T = TypeVar("T")
 
@@ -31,7 +31,9 @@ def release() -> None:
 def size_and_stamp(path: Path) -> tuple[int, str]:
     """A file's size, and a stamp that differs whenever its content may."""
     try:
-        status = os.stat(path)
+        if isinstance(path, BucketPath) and (listed := path.listed()):
+            return listed.size, f"{path} {listed.size} {listed.version}"
+        status = path.stat()
     except OSError as error:
         if disk.is_outage(error):
             raise

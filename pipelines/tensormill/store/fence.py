@@ -25,6 +25,9 @@ class _Fenced:
             self.confirm()
         return getattr(self.inner, name)
 
+    def snapshot(self) -> Store:
+        return fenced(self.inner.snapshot(), self.confirm)
+
     def at(self, folder: str) -> Store:
         return fenced(self.inner.at(folder), self.confirm)
 

@@ -3,10 +3,10 @@
 import contextlib
 import errno
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from tensormill.store import disk
 from tensormill.store.contract import Listed, Stored
@@ -18,11 +18,19 @@ _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)  # as on exFAT and o
 class Folder:
     root: Path
 
+    is_remote: ClassVar[bool] = False
+
     def __str__(self) -> str:
         return str(self.root)
 
     def at(self, folder: str) -> Self:
         return type(self)(self.root.parent if folder == ".." else self.root / folder)
+
+    def snapshot(self) -> Self:
+        return self
+
+    def putting_together(self) -> contextlib.AbstractContextManager[Self]:
+        return contextlib.nullcontext(self)
 
     def read(self, path: str) -> bytes:
         return (self.root / path).read_bytes()
@@ -37,6 +45,9 @@ class Folder:
 
     def put(self, path: str, pieces: Iterable[Any], *, sync: bool = True) -> Stored:
         return disk.write(self.root / path, pieces, sync=sync)
+
+    def staging(self) -> Path:
+        return self.root
 
     def put_file(self, path: str, finished: Path) -> None:
         disk.publish(finished, self.root / path)
@@ -68,13 +79,18 @@ class Folder:
         for folder in {parent for path in paths for parent in Path(path).parents}:
             disk.sync_folder(self.root / folder)
 
-    def move(self, path: str, to: str) -> None:
-        (self.root / to).parent.mkdir(parents=True, exist_ok=True)
-        disk.remove(self.root / to)
-        os.replace(self.root / path, self.root / to)
+    def move(self, moves: Mapping[str, str]) -> None:
+        for path, to in moves.items():
+            source, target = self.root / path, self.root / to
+            if source.is_dir() and target.is_dir():  # A move in a bucket was cut short, and the dataset copied here.
+                self.move({f"{path}/{name}": f"{to}/{name}" for name in self.names(path)})
+                source.rmdir()
+            else:
+                disk.publish(source, target, sync=False)
 
-    def touch(self, path: str) -> None:
-        os.utime(self.root / path)
+    def touch(self, path: str, data: bytes) -> None:
+        if self.read(path) == data:
+            os.utime(self.root / path)
 
     def stat(self, path: str) -> Listed | None:
         try:

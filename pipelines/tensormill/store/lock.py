@@ -13,6 +13,7 @@ import psutil
 
 from tensormill.errors import Refused, Unfinished
 from tensormill.store import disk
+from tensormill.store.bucket_errors import BucketError
 from tensormill.store.contract import Store
 from tensormill.store.fence import fenced
 
@@ -20,6 +21,7 @@ LOCK = "lock.json"
 _HEARTBEAT_S = 5.0
 _SILENCE_S = 60.0
 _WATCHED_BEATS = 3
+_NOT_IMPLEMENTED = 501
 
 
 @dataclass(frozen=True)
@@ -58,21 +60,31 @@ class Lock:
         self._store = store
         me = Holder(socket.gethostname(), os.getpid(), _pid_space(), _started_s(psutil.Process()), disk.token())
         self._text = msgspec.json.encode(me)
-        self._released = threading.Event()
+        self._released, self._beating = threading.Event(), threading.Lock()
         self.confirm = _Confirm(store, self._text)
         self.store = fenced(store, self.confirm)
 
     def __enter__(self) -> Self:
-        while not self._store.put_if_absent(LOCK, self._text):
-            self._clear_if_stale()
+        try:
+            while not self._store.put_if_absent(LOCK, self._text):
+                self._clear_if_stale()
+        except BucketError as error:
+            if error.status == _NOT_IMPLEMENTED:
+                raise _no_conditions(self._store) from None
+            if error.misconfigured and not error.passing:
+                raise Refused(str(error)) from None
+            raise
+        if self._store.is_remote and self._store.put_if_absent(LOCK, self._text + b" "):
+            self._store.discard([LOCK])
+            raise _no_conditions(self._store)
         threading.Thread(target=self._beat, name="tensormill-lock", daemon=True).start()
         return self
 
     def __exit__(self, *error: object) -> None:
         self._released.set()
-        with contextlib.suppress(OSError):
+        with self._beating, contextlib.suppress(OSError):  # In a bucket, a late beat could bring the lock back.
             if self.is_held():
-                self._store.delete(LOCK)
+                self._store.discard([LOCK])
 
     def is_held(self) -> bool:
         """A process that stood still for a minute may have lost the lock."""
@@ -97,9 +109,8 @@ class Lock:
 
     def _beat(self) -> None:
         while not self._released.wait(_HEARTBEAT_S):
-            with contextlib.suppress(OSError):
-                if self.is_held():
-                    self._store.touch(LOCK)
+            with self._beating, contextlib.suppress(OSError):
+                self._store.touch(LOCK, self._text)
 
 
 def _read(store: Store) -> bytes | None:
@@ -134,6 +145,13 @@ def _busy(store: Store, holder: Holder) -> Refused:
     return Refused(
         f"{store.at('..')}: another build is running here (process {holder.pid} on {holder.host}). "
         "Wait for it, stop it, or use another --out-dir. A dead node's lock lapses after a minute."
+    )
+
+
+def _no_conditions(store: Store) -> Refused:
+    return Refused(
+        f"{store.at('..')}: this server does not honour put-if-absent (If-None-Match), so two builds could overwrite "
+        "each other's commits. Build into a folder and copy that there, or use a server that does, such as MinIO."
     )
 
 

@@ -16,9 +16,10 @@ def read_document(path: Path, *, exact: bool = False) -> dict[str, Any]:
 
     With `exact`, numbers with a fraction are `Decimal`s, so that 0.1 is one tenth.
     """
-    text = read_text(Path(path), most_bytes=limits.DOCUMENT_BYTES)
+    path = path if isinstance(path, Path) else Path(path)
+    text = read_text(path, most_bytes=limits.DOCUMENT_BYTES)
     parsers = {".json": _json, ".toml": _toml, ".yaml": _yaml, ".yml": _yaml}
-    parse = parsers.get(Path(path).suffix.lower(), _json if text.lstrip().startswith("{") else _toml)
+    parse = parsers.get(path.suffix.lower(), _json if text.lstrip().startswith("{") else _toml)
     try:
         document = parse(text, Decimal if exact else float)
         if isinstance(document, dict):

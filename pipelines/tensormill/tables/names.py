@@ -25,6 +25,11 @@ def local_path(text: str, base: Path) -> Path:
     """
     plain = plain_path(text)
     for spelling in (text, plain, unicodedata.normalize("NFD", plain)):
-        if os.path.lexists(path := base / spelling):
+        if _is_there(path := base / spelling):
             return path
     return base / plain
+
+
+def _is_there(path: Path) -> bool:
+    """`os.path` would fetch a file that lies in a bucket."""
+    return path.exists() if "://" in str(path) else os.path.lexists(path)

@@ -22,7 +22,9 @@ def name_of(source: Source, name: str | None) -> str:
 
 def open_source(source: Source, name: str | None = None) -> BinaryIO:
     try:
-        return io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb")
+        if isinstance(source, bytes):
+            return io.BytesIO(source)
+        return source.open("rb") if isinstance(source, Path) else open(source, "rb")
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
         raise Refused(f"{name_of(source, name)}: {error.strerror}. Check the path.") from error
 

@@ -15,6 +15,9 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from tensormill.core.changes.user_modules import is_installed
+from tensormill.store.bucket_path import BucketPath
+from tensormill.store.copies import COPIES, absolute, is_among_copies
+from tensormill.store.urls import URL_STARTS, is_url
 
 P = TypeVar("P", bound=str | os.PathLike[str])
 
@@ -111,15 +114,17 @@ def depends(path: P) -> P:
 
     Use it where a library opens the file without Python's knowing, as in `h5py.File(tensormill.depends(path))`.
     """
-    given = os.fsdecode(path)
+    given = os.fsdecode(str(path) if isinstance(path, BucketPath) else path)
     files = [given]
-    if os.path.isdir(given):
+    if given.startswith(URL_STARTS):
+        files = [str(file) for _, file in BucketPath(given).files(deep=True)] or files
+    elif os.path.isdir(given):
         files = sorted(os.path.join(folder, name) for folder, _, names in os.walk(given) for name in names)
     if not _active:  # a script or a module that Python itself is importing: the files belong to that module
         caller = sys._getframe(1)
         while caller.f_back and caller.f_code.co_name != "<module>":
             caller = caller.f_back
-        caller.f_globals.setdefault(DECLARED, {}).update(dict.fromkeys(map(os.path.abspath, files)))
+        caller.f_globals.setdefault(DECLARED, {}).update(dict.fromkeys(map(absolute, files)))
     for recorder in _listening():
         with paused():
             for file in files:
@@ -185,6 +190,12 @@ def _hook(event: str, arguments: tuple[Any, ...]) -> None:
         return
     try:
         given = os.fsdecode(arguments[0])
+        if COPIES in given or given.startswith(URL_STARTS):  # Only tensormill's own fetching writes these.
+            if event == "open" and not arguments[2] & os.O_WRONLY and is_url(url := absolute(given)):
+                report(url)
+                return
+            if is_among_copies(given):
+                return
         path = os.path.abspath(given)
     except (TypeError, OSError):  # the call itself fails, with a better message
         return

@@ -7,11 +7,12 @@ items, such as a model, are known only afterwards, and are recorded beside it. A
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from pathlib import Path
 
 from tensormill.core.changes.input_files import CHANGING, content_of, stamp_of_opened
 from tensormill.core.changes.recipe import differences, hash_of
 from tensormill.dataset.manifest import OpenedFile, Recipe, Recipes
+from tensormill.store.copies import absolute
+from tensormill.store.urls import is_url
 
 Opened = dict[str, OpenedFile]
 
@@ -52,11 +53,11 @@ def changed_files(files: Mapping[str, OpenedFile], *, checksum: bool) -> tuple[l
     changed, restamped = [], dict(files)
     for path, was in files.items():
         # After the project has moved or been copied, the code may open either of these.
-        places = list(dict.fromkeys(map(os.path.abspath, filter(None, (path, was.below_cwd)))))
-        places = [place for place in places if os.path.lexists(place)] or places[:1]
+        places = list(dict.fromkeys(map(absolute, filter(None, (path, was.below_cwd)))))
+        places = [place for place in places if is_url(place) or os.path.lexists(place)] or places[:1]
         for place in places:
             if (stamp := stamp_of_opened([place])) != was.stamp or checksum:
-                if content_of([Path(place)]) != was.content:
+                if content_of([place]) != was.content:
                     changed.append(path)
                     break
                 restamped[path] = replace(was, stamp=stamp)

@@ -11,7 +11,10 @@ from dataclasses import MISSING, dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypeVar
 
-from tensormill.errors import Refused, nearest, refuse_url
+from tensormill.errors import Refused, nearest
+from tensormill.store.bucket_path import path_of
+from tensormill.store.client import require_reachable
+from tensormill.store.urls import is_url, split_url, text_of
 from tensormill.text import printable
 
 Kind = Literal["data", "code", "selection", "export", "run"]
@@ -115,7 +118,7 @@ def as_json(value: Any) -> Any:
         return str(value)
     if value is None or isinstance(value, bool | int | float):
         return value
-    text = os.fspath(value) if isinstance(value, str | Path) else getattr(value, "__name__", type(value).__name__)
+    text = text_of(value) if isinstance(value, str | Path) else getattr(value, "__name__", type(value).__name__)
     return printable(text)
 
 
@@ -135,11 +138,13 @@ def _convert_one(expected: Setting, value: Any) -> Any:
     if kind in (int, float):
         return _number(expected, value)
     if kind in (str, Path):
-        if not isinstance(value, str | os.PathLike) or (kind is Path and not os.fspath(value)):
+        if not isinstance(value, str | os.PathLike) or (kind is Path and not text_of(value)):
             raise Refused(f"{expected.flag} must be {'text' if kind is str else 'a path'}, not {value!r}.")
-        if kind is Path:
-            refuse_url(value, expected.flag)
-        return os.fspath(value) if kind is str else Path(value).expanduser().absolute()
+        if kind is Path and is_url(value):
+            require_reachable(*split_url(value))
+        if kind is str:
+            return text_of(value)
+        return path_of(value).expanduser().absolute()
     return value
 
 

@@ -49,14 +49,14 @@ def combine(
 
 
 def _is_whole(store: Store, combined: Combined) -> bool:
-    return all(present(store.at(combined.folder), part) for part in combined.parts)
+    return present(store.at(combined.folder).snapshot(), combined.parts)
 
 
 def _combined_rows(combiner: Combiner, stored: StoredDataset, session: Session) -> Iterator[list[Rows]]:
     """A combining stage's results, a part's worth at a time."""
     pieces: list[Rows] = []
     count = nbytes = 0
-    for values in combiner.run(stored, session) if len(stored) else ():
+    for values in combiner.run(stored, session.beside_scratch()) if len(stored) else ():
         try:
             rows = conform_columns(values, len(next(iter(values.values()))), combiner.schema)
         except SchemaMisfit as error:

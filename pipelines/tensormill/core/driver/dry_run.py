@@ -38,7 +38,7 @@ class Estimate:
     reasons: dict[str, int]
     dropped: int
     exports: tuple[str, ...]
-    free_bytes: int
+    free_bytes: int | None  # A bucket has no limit.
     trial: Counts = Counts()
     bytes: int = 0
     files: int = 0
@@ -59,7 +59,8 @@ def dry_run(pipeline: Pipeline, out_dir: Path, options: Options) -> Estimate:
                 break
         if not options.overwrite:
             refuse_foreign_files(store, exports, plan.listing.keys)
-        free = shutil.disk_usage(next(path for path in Path(str(store)).parents if path.exists())).free
+        folders = (path for path in Path(str(store)).parents if path.exists())
+        free = None if store.is_remote else shutil.disk_usage(next(folders)).free
         items = replace(plan.settled, built=plan.to_compute)
         estimate = Estimate(last.name, items, plan.reasons, plan.dropped.count, tuple(exports), free)
         if not plan.to_compute:
@@ -96,7 +97,7 @@ def _scaled(estimate: Estimate, store: Store, trial: Totals, exports: Exports, o
     exported = [estimate_export(name, rows, scale) for name in exports]
     size = round(rows_bytes + sum(nbytes for nbytes, _ in exported))
     warnings = [warning for _, some in exported for warning in some]
-    if size > estimate.free_bytes:
+    if estimate.free_bytes is not None and size > estimate.free_bytes:
         warnings.append(
             f"The disk is too small: this needs about {in_bytes(size)}, and {in_bytes(estimate.free_bytes)} is free."
         )

@@ -139,11 +139,11 @@ def write_exports(
             opener = partial(tensormill.open_dataset, str(stored.store.at("..")))
             export_shards(stored, name, export, blank, session, opener, overwrite=overwrite)
         else:
-            export_whole(stored, name, export, blank, session, overwrite=overwrite)
+            export_whole(stored, name, export, blank, session.beside_scratch(), overwrite=overwrite)
 
 
 def _in_use(store: Store, record: Record) -> bool:
     """A user who deleted every file of an export does not want it back unasked."""
     if not record.made_from:
         return True
-    return any(store.at("..").stat(path) for path in record.files)
+    return any(map(store.at("..").snapshot().stat, record.files))

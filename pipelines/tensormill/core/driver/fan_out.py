@@ -34,6 +34,7 @@ from tensormill.export.contract import AnyExport, ItemExport
 from tensormill.store import disk
 from tensormill.store.contract import Store, write_json
 from tensormill.store.fence import unfenced
+from tensormill.store.urls import is_url
 
 _JOURNAL_EVERY_S = 1.0
 
@@ -95,7 +96,7 @@ class FanOut:
         target = self._target
         run = new_run(target, self._decision.choice, self.journal.run, target.store, final=final)
         if self._item_exports and target.schema and not target.pipeline.combiners():
-            run = replace(run, early_exports=Parcel((self._item_exports, target.info(), self._session.scratch)))
+            run = replace(run, early_exports=Parcel((self._item_exports, target.info(), unfenced(target.scratch))))
         self._session.expect_inputs(some_inputs(plan.listing))
         if getattr(target.pipeline, "_tries_items_first", False) and not final:
             refuse_if_all_fail(self._session, run, plan)
@@ -226,5 +227,5 @@ def some_inputs(listing: Listing) -> list[Path]:
     for index, pick in ((0, 0), (len(listing.pages) - 1, -1)):
         stamps = listing.pages[index].read(["stamp"])["stamp"].to_numpy()
         there = (listing.starts[index] + (stamps > MISSING).nonzero()[0]).tolist()
-        found += [Path(files[0]) for files in listing.files(there[pick:][:1])]
+        found += [Path(files[0]) for files in listing.files(there[pick:][:1]) if not is_url(files[0])]
     return list(dict.fromkeys(found))

@@ -17,7 +17,7 @@ from tensormill.core.changes.recipe import hash_of
 from tensormill.dataset.ledger import BUILT, read_entries
 from tensormill.dataset.parts import Part
 from tensormill.dataset.reasons import ReasonCounter
-from tensormill.store.contract import Store
+from tensormill.store.contract import REQUESTS_AT_ONCE, Store
 from tensormill_cluster.execution.executor import LOST
 
 _HASHED = ("key", "outcome", "reason", "note")
@@ -39,8 +39,8 @@ class LedgerSummary:
 def summarise(store: Store, parts: Sequence[Part]) -> LedgerSummary:
     summary, rows, keys = LedgerSummary(), hashlib.sha256(), xxhash.xxh3_64()
     items = {name: xxhash.xxh3_64() for name in _HASHED}
-    with ThreadPoolExecutor(_READERS) as pool:
-        groups = (parts[start : start + _READERS] for start in range(0, len(parts), _READERS))
+    with ThreadPoolExecutor(readers := REQUESTS_AT_ONCE if store.is_remote else _READERS) as pool:
+        groups = (parts[start : start + readers] for start in range(0, len(parts), readers))
         for table, texts in (one for group in groups for one in pool.map(partial(_read, store), group)):
             built = table["rows"].to_numpy() > 0
             rows.update(table["digest"].to_numpy()[built].astype("<u8").tobytes())

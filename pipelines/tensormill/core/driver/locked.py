@@ -24,9 +24,8 @@ def locked_session(
 ) -> Iterator[tuple[Store, Session]]:
     """Gives a store that changes nothing once the lock is lost. The listeners hear why a command stopped."""
     folder, lock = Path(str(store)), Lock(store)
-    new_folders = [path for path in (folder, *folder.parents) if not path.exists()]
-    session = Session(folder / "scratch", options, listeners, client, executors)
-    session.owns_scratch = lock.is_held
+    new_folders = [] if store.is_remote else [path for path in (folder, *folder.parents) if not path.exists()]
+    session = Session(lock.store.at("scratch"), options, listeners, client, executors)
     try:
         try:
             with lock:

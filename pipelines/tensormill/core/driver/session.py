@@ -1,6 +1,7 @@
 """The cluster of one command. It starts when the first task needs it, so with nothing to do it never does."""
 
 import contextlib
+import copy
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -17,9 +18,11 @@ from tensormill.core.driver.dashboard_state import DashboardState
 from tensormill.core.driver.ordered_map import call_watched, ordered_map
 from tensormill.errors import Refused, Unfinished
 from tensormill.store import disk
+from tensormill.store.contract import Store
 from tensormill_cluster.backends.fork_server import environment, fork_server
 from tensormill_cluster.dashboard.links import page_link, tunnel
 from tensormill_cluster.execution.executor import Activity, Executor, Workload
+from tensormill_cluster.execution.in_process import InProcessExecutor
 from tensormill_cluster.request import ClusterError, JobRefused, Request
 from tensormill_cluster.worker.cores import CORES
 
@@ -37,11 +40,15 @@ _CALL_TIMEOUT_S = 3600.0
 
 
 class Session:
-    """Implements `Work`. `scratch` is a folder that workers see too, and is deleted at the end."""
+    """Implements `Work`. It has two places for files, which are deleted at the end.
+
+    Every worker sees `scratch_store`, and `scratch` is a local folder. They are one place unless the output is a
+    bucket, in which case only workers on this machine are known to see the folder.
+    """
 
     def __init__(
         self,
-        scratch: Path,
+        scratch_store: Store,
         options: RunOptions,
         listeners: Sequence[Listener] = (),
         client: Any = None,
@@ -49,18 +56,20 @@ class Session:
     ) -> None:
         if client is not None and options.cluster != "local":
             raise Refused(f'A client and cluster="{options.cluster}" each say where to run. Give one of them.')
-        self.scratch, self.options, self._client, self._executors = scratch, options, client, executors
-        self._dashboard = DashboardState(str(scratch.parent.parent))
+        self.scratch_store, self.options, self._client, self._executors = scratch_store, options, client, executors
+        self.scratch = scratch_store.staging() / disk.token() if scratch_store.is_remote else scratch_store.staging()
+        self._shares_scratch = not scratch_store.is_remote or (client is None and options.cluster == "local")
+        self._dashboard = DashboardState(str(scratch_store.at("..").at("..")))
         self._listeners: list[Listener] = [*listeners, self._dashboard]
         self._cluster: Cluster | None = None
         self._inputs: Sequence[Path] = ()
         self._stack = contextlib.ExitStack()
-        self.owns_scratch: Callable[[], bool] = lambda: True  # False once another build has taken the folder over.
 
     def __enter__(self) -> Self:
-        disk.remove(self.scratch)
+        if not self.scratch_store.is_remote:  # What a killed build left in a bucket is in nobody's way until the end.
+            disk.remove(self.scratch)
         self.crumbs.mkdir(parents=True)
-        self._stack.callback(lambda: disk.remove(self.scratch) if self.owns_scratch() else None)
+        self._stack.callback(self._delete_scratch)
         if cores := self.options.cores_per_worker:  # for tasks that run in this process
             self._stack.enter_context(environment({CORES: str(cores)}))
         return self
@@ -74,6 +83,20 @@ class Session:
             raise (Refused if isinstance(error, JobRefused) else Unfinished)(str(error)) from error
         if error is None and self._cluster is None and self.options.performance_report:
             self.emit(Notice("no task was needed, so there is no performance report"))
+
+    def _delete_scratch(self) -> None:
+        if self.scratch_store.is_remote:
+            disk.remove(self.scratch)
+        with contextlib.suppress(OSError, Unfinished):  # Another build may have taken the dataset over.
+            self.scratch_store.at("..").delete("scratch")
+
+    def beside_scratch(self) -> "Session":
+        """The `Work` for code that passes files through `scratch`. If workers may not see that, it runs here."""
+        if self._shares_scratch:
+            return self
+        here = copy.copy(self)
+        here._executors = self._executors or InProcessExecutor
+        return here
 
     @property
     def crumbs(self) -> Path:
@@ -102,7 +125,7 @@ class Session:
         return self._cluster
 
     def _request(self, most_workers: int | None) -> Request:
-        options = self.options
+        options, is_remote = self.options, self.scratch_store.is_remote
         return Request(
             shared_folder=self.crumbs,
             say=lambda text: self.emit(Notice(text)),
@@ -117,7 +140,7 @@ class Session:
             dashboard_address=options.dashboard_address,
             performance_report=options.performance_report,
             verbose=options.log_level == "debug",
-            log_folder=self.scratch.parent / "job-logs",
+            log_folder=Path.cwd() / "tensormill-job-logs" if is_remote else self.scratch.parent / "job-logs",
             has_failures=lambda: self._dashboard.has_failures,
         )
 

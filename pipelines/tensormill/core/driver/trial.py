@@ -34,9 +34,9 @@ def trial_session(
     local = replace(options, cluster="local", workers=1, dashboard_address="127.0.0.1:0", performance_report=None)
     local = replace(local, outage_retries=0, max_failures_in_a_row=0)
     with tempfile.TemporaryDirectory(prefix="tensormill-trial-") as name:
-        scratch = Path(name, "scratch")
+        scratch = Folder(Path(name, "scratch"))
         with Session(scratch, local, executors=executors) as session:
-            yield Target(with_remembered_settings(pipeline, store), store, local, Folder(scratch), dry=True), session
+            yield Target(with_remembered_settings(pipeline, store), store, local, scratch, dry=True), session
 
 
 def run_trial(target: Target, session: Session, positions: Sequence[int]) -> tuple[Store, Totals]:

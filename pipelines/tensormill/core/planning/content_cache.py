@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -39,7 +38,7 @@ class ContentCache:
 
         def hash_some(some: Sequence[tuple[int, Sequence[str]]]) -> None:
             for place, paths in some:
-                contents[place] = content_of(map(Path, paths))
+                contents[place] = content_of(paths)
 
         with ThreadPoolExecutor(_THREADS) as pool:
             try:
@@ -63,7 +62,7 @@ class ContentCache:
 def remember(store: Store, stamps: Hashes, contents: Hashes) -> None:
     table = pa.table({"stamp": stamps, "content": contents})
     if not len(table):
-        store.delete(_CACHE)
+        store.discard([_CACHE])
     elif (cache := _read_cache(store)) is None or not cache.equals(table):
         store.put(_CACHE, [parquet_bytes(table)])
 

@@ -2,9 +2,9 @@
 
 import ast
 import contextlib
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from tensormill.core.changes import recipe_ids
@@ -38,7 +38,7 @@ class RecipeChoice:
 
 def is_ours(store: Store) -> bool:
     """Whether a folder holds a dataset of ours, however damaged, or what a build leaves before its first part."""
-    if read_manifest(store) or read_journal(store):
+    if not store.names() or read_manifest(store) or read_journal(store):
         return True
     for name in (name.removesuffix(".parquet") for name in store.names("ledgers")):
         with contextlib.suppress(OSError, ValueError, KeyError):
@@ -58,11 +58,15 @@ def refuse_to_start(store: Store, options: Options) -> None:
         raise Refused("--overwrite rebuilds what --keep-built would keep. Give one of them.")
     check_run_options(options)
     refuse_if_busy(store)
-    folder = Path(str(store))
-    if folder.parent.exists() and not folder.parent.is_dir():
-        raise Refused(f"--out-dir {folder.parent} is a file. Give a folder.")
-    if not options.overwrite and (folder.is_file() or not is_ours(store)):
+    out = store.at("..")
+    if _is_file(out):
+        raise Refused(f"--out-dir {out} is a file. Give a folder.")
+    if not options.overwrite and (_is_file(store) or not is_ours(store)):
         raise Refused(f"{store} exists, but tensormill did not make it. Use another --out-dir, or add --overwrite.")
+
+
+def _is_file(store: Store) -> bool:
+    return bool(store.stat("")) if store.is_remote else os.path.exists(str(store)) and not os.path.isdir(str(store))
 
 
 def choose_recipes(

@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tensormill.dataset.ledger import BUILT, Header, read_ledger
+from tensormill.dataset.ledger import BUILT, Header, Ledger, read_ledger
 from tensormill.dataset.manifest import Journal, Manifest, Recipes, read_journal, read_manifest
 from tensormill.dataset.parts import Part, run_of
 from tensormill.dataset.rows import offsets_of
 from tensormill.dataset.status import live_part_names
 from tensormill.store import disk
-from tensormill.store.contract import Store, size_in
+from tensormill.store.contract import Store, overlapped, size_in
 
 
 @dataclass(frozen=True)
@@ -65,14 +65,18 @@ def read_history(store: Store, state: State) -> History:
 def history_of(store: Store, names: Sequence[str], committed: Sequence[Part]) -> History:
     recorded, parts, sizes = {part.name: part for part in committed}, [], []
     built: Counter[str] = Counter()
-    for name in names:
+
+    def read(name: str) -> Ledger | None:
         try:
-            ledger = read_ledger(store, name, ["recipe", "outcome"], dictionaries=True)
+            return read_ledger(store, name, ["recipe", "outcome"], dictionaries=True)
         except (OSError, ValueError, KeyError, TypeError) as error:
             if disk.is_outage(error):
                 raise
-            continue
-        if recorded.get(name, ledger.header.part) == ledger.header.part and present(store, ledger.header.part):
+            return None
+
+    listed = store.snapshot()
+    for name, ledger in zip(names, overlapped(store, read, names), strict=True):
+        if ledger and recorded.get(name, part := ledger.header.part) == part and present(listed, [part]):
             parts.append(ledger.header)
             sizes.append(len(ledger.table))
             recipes = ledger.table["recipe"]
@@ -84,5 +88,6 @@ def history_of(store: Store, names: Sequence[str], committed: Sequence[Part]) ->
     return History(parts, offsets_of(sizes), built, 0)
 
 
-def present(store: Store, part: Part) -> bool:
-    return all(size_in(store, path) == stored.size for path, stored in part.files.items())
+def present(store: Store, parts: Sequence[Part]) -> bool:
+    """Whether all files of these parts are there in their right size. Give a snapshot, to ask a bucket only once."""
+    return all(size_in(store, path) == stored.size for part in parts for path, stored in part.files.items())

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
-from pathlib import Path
 from typing import Any, ClassVar
 
 import msgspec
@@ -17,6 +16,8 @@ from tensormill.core.contract.source import Block, Source, Values, listed_items
 from tensormill.dataset.ledger import OUTCOME_COLUMNS, Outcome, outcomes_in
 from tensormill.dataset.stored import StoredDataset
 from tensormill.errors import Refused
+from tensormill.store.bucket_path import in_bucket, path_of
+from tensormill.store.urls import text_of
 from tensormill.text import printable
 
 _BLOCK_ITEMS = 32_768
@@ -41,8 +42,9 @@ class ItemSource(Source):
             if not isinstance(item, Item) or not isinstance(item.key, str):
                 raise Refused(f"items() gave {item!r:.80}. Give tensormill.Item(key, ...), with text as the key.")
             try:
-                files = [p if p[:1] == b"/" else os.path.join(here, p) for p in map(os.fsencode, item.files)]
-                packed.append(_encode((item.value, files, item.version)))
+                files = [in_bucket(file) or os.path.join(here, os.fsencode(file)) for file in item.files]
+                names = [file if isinstance(file, bytes) else str(file).encode() for file in files]
+                packed.append(_encode((item.value, names, item.version)))
                 versions.append(xxh3_64_intdigest(_encode(item.value if item.version is None else item.version)))
             except (TypeError, OverflowError, UnicodeError) as error:
                 raise Refused(
@@ -67,7 +69,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     if isinstance(value, os.PathLike):
-        return os.fspath(value)
+        return text_of(value)
     raise TypeError(f"it holds a {type(value).__name__}")
 
 
@@ -77,7 +79,7 @@ _decode = msgspec.msgpack.Decoder().decode
 
 def unpack(key: str, packed: bytes) -> Item:
     value, files, version = _decode(packed)
-    return Item(key, value, [Path(os.fsdecode(path)) for path in files], version)
+    return Item(key, value, [path_of(os.fsdecode(path)) for path in files], version)
 
 
 def files_in(packed: bytes) -> list[str]:

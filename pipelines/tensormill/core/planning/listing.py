@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from tensormill.dataset.rows import offsets_of
 from tensormill.dataset.sequence import spans
 from tensormill.export.contract import Work
 from tensormill.store import disk
-from tensormill.store.contract import Damaged, Store, Stored, inspect_in, read_json, write_json
+from tensormill.store.contract import Damaged, Store, Stored, inspect_in, overlapped, read_json, write_json
 
 BLOCKS = "blocks"
 """The folder of a dataset in which the listings of blocks are kept. It is only a cache."""
@@ -158,11 +159,12 @@ def _read_index(store: Store) -> dict[str, _ListedBlock]:
         index = read_json(store, _INDEX, dict[str, _ListedBlock]) or {}
     except Damaged:
         return {}
-    return {
-        name: one
-        for name, one in index.items()
-        if all(store.stat(path) and inspect_in(store, path) == stored for path, _, stored in one.pages)
-    }
+    listed = store.snapshot()
+
+    def is_intact(one: _ListedBlock) -> bool:
+        return all(listed.stat(path) and inspect_in(listed, path) == stored for path, _, stored in one.pages)
+
+    return dict(compress(index.items(), overlapped(store, is_intact, index.values())))
 
 
 def _grouped(blocks: Sequence[Block]) -> Iterator[list[Block]]:

@@ -22,6 +22,8 @@ from tensormill.dataset.ledger import BUILT, FAILED, MISFIT, SKIPPED, read_entri
 from tensormill.dataset.parts import run_of
 from tensormill.store import disk
 from tensormill.store.contract import Store
+from tensormill.store.listings import listings_kept
+from tensormill.store.urls import is_url
 from tensormill_cluster.execution.executor import LOST
 
 COPY, RESTAGE, COMPUTE = range(1, 4)
@@ -272,10 +274,11 @@ def _unchanged(
         places, table = places[order], table.take(order)
         own_files = matching.listing.files(items["position"][owner[places]].tolist())
         paths = [
-            [os.path.join(os.path.dirname(own[0]) if own else "", path) for path in names]
+            [path if is_url(path) else os.path.join(os.path.dirname(own[0]) if own else "", path) for path in names]
             for own, names in zip(own_files, table["opened"].to_pylist(), strict=True)
         ]
-        now = np.fromiter(map(stamp_of_opened, paths), np.uint64, len(paths))
+        with listings_kept():
+            now = np.fromiter(map(stamp_of_opened, paths), np.uint64, len(paths))
         unsure = np.flatnonzero((now != table["opened_stamp"].to_numpy()) | matching.rules.checksum)
         contents = table["opened_content"].to_numpy()[unsure]
         same[places[unsure]] = cache.has_contents(now[unsure], (paths[i] for i in unsure), contents)

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -34,6 +33,7 @@ from tensormill.dataset.stored import StoredDataset
 from tensormill.errors import Refused, nearest
 from tensormill.export.contract import Work
 from tensormill.store.contract import Store
+from tensormill.store.copies import absolute
 
 Forced = tuple[tuple[int, tuple[str, ...] | None], ...]
 
@@ -138,8 +138,8 @@ class Target:
             and not (manifest.mixed or manifest.recipes.format1)
             and not (options.retry_failed and manifest.items.failed)
             and all(recipe_ids.changed_files(f, checksum=False) == ([], f) for f in manifest.recipes.opened.values())
-            and all(present(self.store, part) for part in manifest.parts)
-            and all(present(self.store.at(c.folder), p) for c in manifest.combined.values() for p in c.parts)
+            and present(self.store.snapshot(), manifest.parts)
+            and all(present(self.store.at(c.folder).snapshot(), c.parts) for c in manifest.combined.values())
         )
 
     def decide(self, work: Work) -> Decision:
@@ -178,7 +178,7 @@ class Target:
         described = describe(self.pipeline.Settings)
         values = [getattr(self.pipeline.settings, n) for n, s in described.items() if s.kind in ("data", "code")]
         flat = [one for value in values for one in (value if isinstance(value, tuple) else [value])]
-        return frozenset(os.path.abspath(one) for one in (*flat, *self.options.depends) if isinstance(one, Path))
+        return frozenset(absolute(one) for one in (*flat, *self.options.depends) if isinstance(one, Path))
 
     @cached_property
     def _blocks(self) -> list[Block]:
@@ -188,13 +188,13 @@ class Target:
     @cached_property
     def _listed_from(self) -> int | None:
         paths = () if self.earlier else self.pipeline.listed_from()
-        self.listed_files.update(map(os.path.abspath, paths))
+        self.listed_files.update(map(absolute, paths))
         return stamp_of(paths) if paths else None
 
     @contextlib.contextmanager
     def _noting_files(self) -> Iterator[None]:
         def note(path: str) -> None:
-            self.listed_files.add(os.path.abspath(path))
+            self.listed_files.add(absolute(path))
 
         with contextlib.nullcontext() if self.is_built_in else recording(note):
             yield

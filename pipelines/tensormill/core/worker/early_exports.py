@@ -6,32 +6,33 @@ The files wait in the scratch folder, since the finished dataset's exports must 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 from tensormill.dataset.rows import Rows, concatenate
 from tensormill.export.contract import ItemExport
 from tensormill.export.per_item import Prepared
 from tensormill.store import disk
+from tensormill.store.contract import REQUESTS_AT_ONCE, Store
 
 
 def prepare_files(
     exports: Mapping[str, ItemExport],
     info: Mapping[str, Any],
-    scratch: Path,
+    scratch: Store,
     pieces: Sequence[Rows],
     items: Sequence[tuple[str, int, int, bool]],
 ) -> dict[tuple[str, str], Prepared]:
     """`items` has each one's key, row count, digest and whether it was computed. Returns files by export and key."""
     prepared = {}
-    with ThreadPoolExecutor(1) as syncer:
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE if scratch.is_remote else 1) as syncer:
         synced = []
         for (key, _, digest, computed), rows in zip(items, _cut(pieces, [item[1] for item in items]), strict=True):
             for name, export in exports.items() if computed and rows else ():
-                path = scratch / f"{disk.token()}{disk.token()}"
+                path = scratch.staging() / f"{disk.token()}{disk.token()}"
                 with contextlib.suppress(Exception):  # The export step tries again, and reports what is wrong.
                     stored = disk.write(path, export.encode(concatenate(rows), info), sync=False)
-                    synced.append((name, key, Prepared(digest, path, stored), syncer.submit(disk.sync_file, path)))
+                    file = Prepared(digest, path.name, stored)
+                    synced.append((name, key, file, syncer.submit(scratch.put_file, path.name, path)))
         for name, key, file, done in synced:
             if done.exception() is None:
                 prepared[name, key] = file

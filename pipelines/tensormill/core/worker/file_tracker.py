@@ -18,6 +18,9 @@ from tensormill.core.contract.pipeline import Item
 from tensormill.core.contract.timing import timed
 from tensormill.core.worker.messages import Run
 from tensormill.dataset.manifest import OpenedFile
+from tensormill.store.bucket_path import path_of
+from tensormill.store.copies import absolute
+from tensormill.store.urls import is_url
 
 _MOST_SHARED = 1_000
 _MOST_REMEMBERED = 10_000
@@ -34,20 +37,23 @@ class FileTracker:
         self._own: frozenset[str] = frozenset()
 
     def watching(self, own_files: Sequence[Path] = ()) -> AbstractContextManager[None]:
-        self._own = frozenset(map(str, own_files))
+        self._own = frozenset(map(absolute, own_files))
         return recording(self._note, only_user_code=not self._run.tracks_all)
 
     def _note(self, given: str) -> None:
-        path = os.path.abspath(given)
+        path = absolute(given)
         known = path in self._own or path in self._opened or path in self._run.known_files
         if not known and not os.path.realpath(path).startswith(self._run.output_paths):
             # The driver checks the file later, so a relative path must mean the same there.
-            self._opened[path] = given if os.getcwd() == self._run.cwd else path, stamp_of_opened([path])
+            self._opened[path] = (
+                given if os.getcwd() == self._run.cwd and not is_url(path) else path,
+                stamp_of_opened([path]),
+            )
 
     def inherit(self, item: Item, names: Sequence[str]) -> None:
         """Count the files that an item's earlier entry names as opened again."""
         for name in names:
-            self._note(os.path.join(item.files[0].parent if item.files else "", name))
+            self._note(name if is_url(name) else os.path.join(item.files[0].parent if item.files else "", name))
 
     def assign(self, items: Sequence[Item], *, missed_one: bool = False) -> dict[int, dict[str, tuple[str, int]]]:
         """Share out the files that were opened since the last call. Returns those of single items, by their index.
@@ -65,7 +71,7 @@ class FileTracker:
                 by_word.setdefault(word, []).append(path)
         claimed = set()
         for index, item in enumerate(items):
-            named = {os.path.abspath(text) for text in _texts_in(item.value)}
+            named = {_named(text) for text in _texts_in(item.value)}
             # An item's own version stands for whatever it reads from the file that it was listed from.
             covered = set() if item.version is None else opened.keys() & (named | self._run.listed_files)
             claimed |= covered
@@ -81,7 +87,7 @@ class FileTracker:
                 for p in by_word.get(stem, ())
                 if p not in covered
             }
-            paths |= {path: opened[path] for path in opened if missed_one and not os.path.lexists(path)}
+            paths |= {path: opened[path] for path in opened if missed_one and _is_missing(path)}
             if paths:
                 owned[index] = paths
                 claimed |= paths.keys()
@@ -96,10 +102,19 @@ class FileTracker:
         return owned
 
 
+def _named(text: str) -> str:
+    """The file that one of an item's values would name. Most values are no path, and some are URLs of the web."""
+    return text if is_url(text) else os.path.abspath(text)
+
+
+def _is_missing(path: str) -> bool:
+    return not (path_of(path).exists() if is_url(path) else os.path.lexists(path))
+
+
 def _as_it_was(path: str, stamp: int, cwd: str) -> OpenedFile:
-    below = os.path.relpath(path, cwd)
+    below = os.pardir + os.sep if is_url(path) else os.path.relpath(path, cwd)
     with timed("hash inputs"):
-        content = content_of([Path(path)])
+        content = content_of([path])
     if stamp_of_opened([path]) != stamp:
         stamp = content = CHANGING
     return OpenedFile(stamp, content, None if below.startswith(os.pardir + os.sep) else below)

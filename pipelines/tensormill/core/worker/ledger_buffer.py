@@ -13,6 +13,8 @@ from tensormill.core.changes.input_files import CHANGING, content_of, stamp_of_o
 from tensormill.core.worker.messages import Task
 from tensormill.dataset.digest import Hashes, item_digests
 from tensormill.dataset.ledger import BUILT, LEDGER_SCHEMA, OUTCOME_COLUMNS, Outcome
+from tensormill.store.copies import absolute
+from tensormill.store.urls import is_url
 
 
 class LedgerBuffer:
@@ -65,10 +67,10 @@ class LedgerBuffer:
         They are stored relative to the item's own first file, so that they are found again if the inputs move.
         """
         paths = sorted(opened)
-        content = content_of(map(Path, paths))
+        content = content_of(paths)
         if any(stamp_of_opened([path]) != opened[path][1] for path in paths):
             self.stamps[place] = CHANGING
-        names = [os.path.relpath(path, files[0].parent) if files else opened[path][0] for path in paths]
+        names = [_relative(path, absolute(files[0].parent)) if files else opened[path][0] for path in paths]
         if any(not name.isprintable() for name in names):  # Parquet holds only UTF-8, so the item is always redone.
             self.stamps[place], names = CHANGING, []
         self._opened[place] = names, stamp_of_opened(paths), content
@@ -121,3 +123,10 @@ def signatures_in(ledger: pa.Table) -> dict[str, list[str]]:
     groups = {BUILT: is_built, "misfit": pc.invert(is_built)}
     held = {outcome: set(pc.unique(ledger["signature"].filter(mask)).to_pylist()) for outcome, mask in groups.items()}
     return {name: [outcome for outcome in held if name in held[outcome]] for name in names}
+
+
+def _relative(path: str, folder: str) -> str:
+    """No relative path leads out of a bucket or into one."""
+    if not is_url(path) and not is_url(folder):
+        return os.path.relpath(path, folder)
+    return os.path.relpath(f"/{path}", f"/{folder}") if path.split("/")[:3] == folder.split("/")[:3] else path

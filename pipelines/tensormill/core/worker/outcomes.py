@@ -13,6 +13,7 @@ from tensormill.core.worker.conform import SchemaMisfit
 from tensormill.dataset.ledger import FAILED, SKIPPED, Outcome
 from tensormill.errors import ItemError, Outage, Skip
 from tensormill.store import disk
+from tensormill.store.copies import absolute, with_urls
 from tensormill.text import printable
 
 _LONGEST_REASON, _LONGEST_DETAIL = 1_000, 20_000
@@ -62,7 +63,7 @@ def raise_if_outage(error: BaseException, item: Item, listed_stamp: int) -> None
 
 def gone(item: Item) -> Outage:
     path = next((path for path in item.files if not path.exists()), item.files[0])
-    return Outage(f"{path} was there when the build started, and then could not be found")
+    return Outage(f"{absolute(path)} was there when the build started, and then could not be found")
 
 
 def _missed_own_file(error: BaseException | None, item: Item) -> bool:
@@ -87,7 +88,7 @@ def _detached(value: Any) -> Any:
 
 
 def _cut(text: object, longest: int = _LONGEST_REASON) -> str:
-    whole = printable(str(text))
+    whole = printable(with_urls(str(text)))
     return whole if len(whole) <= longest else f"{whole[: longest // 2]} ... {whole[-longest // 2 :]}"
 
 

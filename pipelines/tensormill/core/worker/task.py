@@ -23,6 +23,7 @@ from tensormill.core.worker.batch_items import SourceItems
 from tensormill.core.worker.conform import SchemaMisfit
 from tensormill.core.worker.copying import Copier, built_signatures
 from tensormill.core.worker.early_exports import prepare_files
+from tensormill.core.worker.fetching import Fetcher, urls_of
 from tensormill.core.worker.ledger_buffer import LedgerBuffer, signatures_in
 from tensormill.core.worker.messages import EXPORT_SPAN, PART_BYTES, SETUP_S, SETUP_SPAN, Receipt, Run, Task
 from tensormill.core.worker.pipeline_cache import file_tracker, has_ended, in_use, is_ready, ready_pipeline
@@ -52,7 +53,7 @@ def run_task(task: Task, watch: Watch, run: Run) -> Receipt:
     take_seconds()
     runner, outage = _TaskRunner(run, task, watch), None
     try:
-        with in_use(run):
+        with in_use(run), contextlib.closing(runner.fetcher):
             runner.work()
     except Outage as error:  # What is done so far is still worth committing.
         outage = error
@@ -77,6 +78,7 @@ class _TaskRunner:
         self._block_starts = offsets_of([count for _, _, count in task.blocks]).tolist()
         self._apart = sorted(position - task.start for position in (*task.suspects, *task.decided))
         self._whole_items: list[Item] = []
+        self.fetcher = Fetcher(self._items_to_fetch)
 
     def work(self) -> None:
         while (place := self.ledger.done) < len(self.task) and not (place and self._should_stop(place)):
@@ -190,6 +192,18 @@ class _TaskRunner:
             self._whole_items += map(unpack, more["key"].to_pylist(), more["packed"].to_pylist())
         return self._whole_items[start:stop]
 
+    def _items_to_fetch(self, start: int, stop: int) -> Sequence[Item]:
+        items, actions = self._items(start, stop), self.task.actions[start:stop].tolist()
+        return [Item(item.key) if action == COPY else item for item, action in zip(items, actions, strict=True)]
+
+    def _local_items(self, start: int, stop: int) -> contextlib.AbstractContextManager[Sequence[Item]]:
+        """The wait for a bucket is no item's own time."""
+        items = self._items(start, stop)
+        if self.run.source is not None or not any(map(urls_of, items)):
+            return contextlib.nullcontext(items)
+        self.watch.rest()
+        return self.fetcher.local(start, stop)
+
     def _hash_inputs(self, start: int, items: Sequence[Item]) -> list[Path]:
         """Stamp and hash the items' files before they are read, and return them all."""
         files: list[Path] = []
@@ -212,8 +226,8 @@ class _TaskRunner:
         for index, opened in self._tracker.assign(_if_read(items), missed_one=missed_one).items():
             self.ledger.note_opened(start + index, items[index].files, opened)
 
-    def _batch(self, start: int, stop: int) -> Batch:
-        items, position = self._items(start, stop), self.task.start + start
+    def _batch(self, start: int, items: Sequence[Item]) -> Batch:
+        stop, position = start + len(items), self.task.start + start
         batch = Batch(items, self.run.stages, None, self.run.timeout_s)
         batch._on_begin = lambda first, last: self.watch.begin(position + first, position + last)
         batch._on_rest = self.watch.rest
@@ -234,7 +248,11 @@ class _TaskRunner:
 
     def _process(self, pipeline: Pipeline, start: int, stop: int) -> None:
         """Compute one batch. If it raises, its items are tried one at a time, so that only the bad ones fail."""
-        batch, tracker = self._batch(start, stop), self._tracker
+        with self._local_items(start, stop) as items:
+            self._process_batch(pipeline, start, self._batch(start, items))
+
+    def _process_batch(self, pipeline: Pipeline, start: int, batch: Batch) -> None:
+        stop, tracker = start + len(batch), self._tracker
         batch.begin()
         files = self._hash_inputs(start, batch.items)
         try:
@@ -306,12 +324,12 @@ class _TaskRunner:
 
     def _record_decided(self, place: int, outcome: Outcome) -> None:
         """Record an outcome that the driver already decided: the item crashed its worker, or cannot be read."""
-        items = self._items(place, place + 1)
-        self._hash_inputs(place, items)
-        if self.task.start + place in self.task.suspects and self.run.source is None:
-            pipeline = self._pipeline()
-            with contextlib.suppress(Exception):  # The failure stands without its note.
-                outcome = replace(outcome, note=outcomes.note_text(pipeline.note_of(items[0])))
+        with self._local_items(place, place + 1) as items:
+            self._hash_inputs(place, items)
+            if self.task.start + place in self.task.suspects and self.run.source is None:
+                pipeline = self._pipeline()
+                with contextlib.suppress(Exception):  # The failure stands without its note.
+                    outcome = replace(outcome, note=outcomes.note_text(pipeline.note_of(items[0])))
         self.ledger.add_outcome(outcome)
 
 

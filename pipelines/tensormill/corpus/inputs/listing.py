@@ -45,7 +45,7 @@ def find_inputs(patterns: Sequence[str], dialect: Dialect) -> list[Input]:
     found: dict[str, tuple[str, Path]] = {}
     for pattern in patterns:
         for name, path in find_files(pattern, "--input", suffixes=_SUFFIXES):
-            found.setdefault(os.path.abspath(path), (name, path))
+            found.setdefault(os.path.abspath(str(path)), (name, path))
     uses = Counter(name for name, _ in found.values())
     clashing = [place for place, (name, _) in found.items() if uses[name] > 1]
     common = os.path.commonpath(clashing) if clashing else ""

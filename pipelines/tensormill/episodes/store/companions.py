@@ -8,6 +8,7 @@ from pathlib import Path
 from tensormill.episodes.store import forms
 
 _HEADER_BYTES = 4 << 20
+_UNREADABLE = (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError)
 
 
 def files_of(recording: Path, topics: Collection[str]) -> list[Path]:
@@ -38,7 +39,7 @@ def _signal_files(header: Path) -> list[Path]:
 
 def _first_words(header: Path) -> list[str]:
     """Of each line that is no comment, without repeats: the record's name, and then its files or segments."""
-    with contextlib.suppress(OSError), open(header, encoding="utf-8", errors="replace") as file:
+    with contextlib.suppress(*_UNREADABLE), header.open(encoding="utf-8", errors="replace") as file:
         lines = (line.split() for line in file.readlines(_HEADER_BYTES))
         return list(dict.fromkeys(words[0] for words in lines if words and words[0][0] not in "#~"))
     return []

@@ -67,7 +67,7 @@ def open_episode(
     Without a `host_id`, the host is the one in meta.json, or else the name of the folder that holds the episode.
     `group` chooses one of the episodes that the spec's `episode_by` makes of a file. `reader` is as `--reader`.
     """
-    path = Path(os.path.abspath(path))
+    path = forms.absolute(path)
     form = "" if path.is_dir() else forms.suffix_of(path.name) or path.suffix or ".csv"
     episode_id = printable(path.name[: -len(form)] if form and path.name.lower().endswith(form.lower()) else path.name)
     is_whole = reader is not None and bool(form) and form not in forms.ARCHIVES
@@ -98,8 +98,15 @@ def _members(path: Path, form: str, limit: int) -> Members:
 def _is_read_in_pieces(path: Path, form: str) -> bool:
     if not form:
         return forms.is_ros_folder(path)
-    is_large = form not in forms.ARCHIVES and os.path.isfile(path) and path.stat().st_size > SMALL_BYTES
+    is_large = form not in forms.ARCHIVES and _size(path) > SMALL_BYTES
     return is_large or forms.is_recording(path.name)
+
+
+def _size(path: Path) -> int:
+    try:
+        return path.stat().st_size
+    except (FileNotFoundError, NotADirectoryError, PermissionError):  # Reading it says what is wrong.
+        return 0
 
 
 def _unread(path: Path) -> Members:

@@ -1,11 +1,12 @@
 """The forms that an episode takes on disk, and which of its files holds a stream."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import Path, PurePosixPath
 
 from tensormill.episodes.spec.stream import Stream
 from tensormill.tables import folded, plain_path
+from tensormill.toolkit import path_of
 
 META = "meta.json"
 NATIVE = ".tar.zst"
@@ -36,7 +37,7 @@ def is_recording(name: str) -> bool:
 
 def is_ros_folder(folder: Path) -> bool:
     return (folder / ROS_METADATA).is_file() and any(
-        name.endswith((".db3", ".mcap", ".zstd")) for name in os.listdir(folder)
+        path.name.endswith((".db3", ".mcap", ".zstd")) for path in folder.iterdir()
     )
 
 
@@ -59,9 +60,14 @@ def likeness(name: str) -> str:
 
 
 def files_below(folder: Path) -> list[str]:
-    paths = (os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names)
-    relative = (Path(path).relative_to(folder).as_posix() for path in paths)
+    relative = (path.relative_to(folder).as_posix() for path in _walk(folder))
     return sorted(name for name in relative if not is_clutter(name))
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    if is_in_bucket(folder):
+        return (path for entry in folder.iterdir() for path in (_walk(entry) if entry.is_dir() else [entry]))
+    return (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
 
 
 def find_member(names: Collection[str], file: str | None, labels_file: str | None = None) -> str | None:
@@ -85,3 +91,12 @@ def member_for(names: Collection[str], stream: Stream, labels_file: str | None) 
     else:
         fitting = [name for name in others if is_table(name) or name.lower().endswith(stream.suffixes)]
     return fitting[0] if len(fitting) == 1 else None
+
+
+def absolute(path: str | os.PathLike[str]) -> Path:
+    """As `os.path.abspath`, for a local path or a URL."""
+    return given if is_in_bucket(given := path_of(path)) else Path(os.path.abspath(given))
+
+
+def is_in_bucket(path: Path) -> bool:
+    return "://" in str(path)

@@ -48,7 +48,7 @@ def find_episodes(store: Path, files: Collection[str], suffixes: tuple[str, ...]
     def is_file(name: str) -> bool:
         return bool(forms.suffix_of(name)) or (name.lower().endswith(suffixes) and not _DOCUMENTS.fullmatch(name))
 
-    store = Path(os.path.abspath(store))
+    store = forms.absolute(store)
     if store.is_file() and is_file(store.name):
         return [_found(store, (), is_folder=False)]
     marks = {forms.likeness(file) for file in (forms.META, *files)}
@@ -64,7 +64,7 @@ def find_recordings(store: Path, files: Collection[str], *, any_file: bool = Fal
 
     Where two recordings differ only in their suffixes, those stay in their ids.
     """
-    store, marks = Path(os.path.abspath(store)), {forms.likeness(file) for file in files}
+    store, marks = forms.absolute(store), {forms.likeness(file) for file in files}
 
     def is_file(name: str) -> bool:
         if any_file:
@@ -107,7 +107,7 @@ class _Finder:
 
     def walk(self, folder: Path, hosts: tuple[str, ...], above: set[Path]) -> Iterator[EpisodeLocation]:
         for entry in _entries(folder):
-            path = Path(entry.path)
+            path = entry if isinstance(entry, Path) else Path(entry.path)
             if not entry.is_dir():
                 if self.is_file(entry.name) and entry.name.lower() not in ("validation.csv", "validation.parquet"):
                     yield _found(path, hosts, is_folder=False)
@@ -131,7 +131,9 @@ def _is_output(folder: Path) -> bool:
     return (folder / "dataset" / "ledgers").is_dir() or (folder.name == "dataset" and (folder / "ledgers").is_dir())
 
 
-def _entries(folder: Path) -> list[os.DirEntry[str]]:
+def _entries(folder: Path) -> list[os.DirEntry[str] | Path]:
+    if forms.is_in_bucket(folder):
+        return [entry for entry in folder.iterdir() if not forms.is_clutter(entry.name)]
     try:
         with os.scandir(folder) as entries:
             return [entry for entry in entries if not forms.is_clutter(entry.name) and entry.name != "lost+found"]

@@ -1,7 +1,6 @@
 """The episodes that a spec makes of a store: files and folders, files that `paths` groups, and parts of files."""
 
 import contextlib
-import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
@@ -26,7 +25,10 @@ def episodes_for(
     store: Path, spec: Spec, *, has_reader: bool = False, not_episodes: Collection[Path] = ()
 ) -> list[EpisodeLocation]:
     """In the dataset's order. `not_episodes` are files that may lie in the store, such as a table of labels."""
-    files, excluded = [table.file for table in spec.tables if table.file], {os.path.abspath(p) for p in not_episodes}
+    files, excluded = (
+        [table.file for table in spec.tables if table.file],
+        {str(forms.absolute(p)) for p in not_episodes},
+    )
     if spec.paths:
         found = find_by_pattern(store, spec.paths)
     elif any(table.topic for table in spec.tables):
@@ -52,7 +54,7 @@ def suffixes_of(spec: Spec) -> tuple[str, ...]:
 
 def find_by_pattern(store: Path, pattern: PathPattern) -> list[EpisodeLocation]:
     """Files whose paths differ only in {stream} are one episode. What is left of the path names it and its host."""
-    store = Path(os.path.abspath(store))
+    store = forms.absolute(store)
     names, by_episode = forms.files_below(store), defaultdict(list)
     for name in names:
         if match := pattern.match(name):

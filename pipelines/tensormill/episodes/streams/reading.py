@@ -1,6 +1,5 @@
 """Find a stream in an episode and read it: by the letter in a .tar.zst archive, and forgivingly elsewhere."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import cast
@@ -120,7 +119,7 @@ def _has_topics(spec: Spec) -> bool:
 
 def _large_file(episode: Episode, name: str, spec: Spec) -> Path | None:
     """A table on disk that is read in pieces, whatever its size. A packed one is many times larger than its file."""
-    if spec.is_extended and isinstance(path := episode.members[name], Path) and os.path.isfile(path):
+    if spec.is_extended and isinstance(path := episode.members[name], Path) and path.is_file():
         is_dense = name.lower().endswith((".gz", ".zst", ".parquet"))
         if path.stat().st_size > (SMALL_BYTES if is_dense else _WHOLE_BYTES):
             return path

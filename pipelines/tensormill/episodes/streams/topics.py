@@ -1,6 +1,7 @@
 """The streams that are topics of a recording, read together in one pass over it."""
 
 import contextlib
+import os
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -37,6 +38,7 @@ def pieces_of(episode: Episode, member: str, request: Request) -> Iterator[Piece
                 if Path(name).with_suffix("") == Path(member).with_suffix(""):
                     (folder / Path(name).name).write_bytes(episode.read(name))
             path = folder / Path(member).name
+        path = Path(os.fspath(path))  # For a file in a bucket, this is its local copy.
         if episode.reader:
             yield from read_with(episode.reader, path)
         elif path.is_dir() or path.suffix.lower() in forms.RECORDINGS:

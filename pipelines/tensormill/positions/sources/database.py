@@ -1,6 +1,7 @@
 """A table of an SQLite database, which is only ever read."""
 
 import contextlib
+import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -115,6 +116,7 @@ class Database:
 def _connect(path: Path) -> sqlite3.Connection:
     # Reading in WAL mode makes two files beside the database, which only a connection that may write removes again.
     # Where a log is there already, such a connection could change the database by applying it.
+    path = Path(os.fspath(path))  # For a database in a bucket, this is a local copy.
     has_log = any(Path(f"{path.resolve()}-{log}").exists() for log in ("wal", "journal"))
     database = sqlite3.connect(f"{path.as_uri()}?mode={'ro' if has_log else 'rw'}", timeout=_LOCK_WAIT_S, uri=True)
     try:

@@ -83,9 +83,9 @@ class _Shard:
         self._stream: tar.Unpacked | None = None
         self._last: dict[int, bytes] = {}  # A batch that fails is read again a sample at a time.
         if self._kind == _ZIP:
-            self._zip = self._stack.enter_context(zipfile.ZipFile(self._path))
+            self._zip = self._stack.enter_context(zipfile.ZipFile(self._stack.enter_context(self._path.open("rb"))))
         elif self._kind != _PACKED:
-            file = open(self._path, "rb") if self._kind == _PLAIN else tempfile.TemporaryFile()  # noqa: SIM115
+            file = self._path.open("rb") if self._kind == _PLAIN else tempfile.TemporaryFile()  # noqa: SIM115
             self._file: IO[bytes] = self._stack.enter_context(file)
 
     def read(self, wanted: Sequence[tuple[int, int]]) -> Mapping[int, bytes]:

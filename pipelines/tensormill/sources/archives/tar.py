@@ -116,7 +116,7 @@ def _other_packing(path: Path) -> Any:
 
 def _blocks(path: Path) -> Iterator[bytes]:
     if open_packed := _other_packing(path):
-        with open_packed(path) as file:
+        with open_source(path) as packed, open_packed(packed) as file:
             yield from iter(partial(file.read1, _READ_BYTES), b"")
     else:
         yield from read_blocks(path)

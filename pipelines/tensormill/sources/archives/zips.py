@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 import xxhash
 
@@ -22,8 +23,13 @@ def is_zip(path: Path) -> bool:
 
 def members(path: Path) -> Iterator[Member | Cut]:
     """Every file with the hash of its bytes. A member's `start` is its index in the archive."""
+    with open_source(path) as file:
+        yield from _members_in(file)
+
+
+def _members_in(file: BinaryIO) -> Iterator[Member | Cut]:
     try:
-        archive = zipfile.ZipFile(path)
+        archive = zipfile.ZipFile(file)
     except _DAMAGE as error:
         if disk.is_outage(error):
             raise
