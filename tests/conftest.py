@@ -76,3 +76,7 @@ def quick(tmp_path):
         return scripted_build(pipeline, out_dir, script, **settings)
 
     return run
+
+
+def pytest_unconfigure():
+    _reserved.close()
