@@ -44,7 +44,7 @@ $(VENV)/.has-%: $(INSTALLED_FROM) | $(BIN)/pip
 # These bring pandas, which Dask imports wherever it finds it, so they get an environment of their own.
 $(RIVALS)/.ready: $(INSTALLED_FROM)
 	$(PYTHON) -m venv $(RIVALS)
-	$(RIVALS)/bin/pip install --quiet --editable . daft datasets datatrove orjson polars
+	$(RIVALS)/bin/pip install --quiet --editable . daft datasets datatrove orjson polars 'tokenizers>=1'
 	touch $@
 
 # The libraries that the tests read exports with. They are kept apart, so that an export must do without tensormill.

@@ -8,6 +8,7 @@ from pathlib import Path
 NAMES = (
     "engine",
     "mapping",
+    "infer",
     "versions",
     "episodes",
     "tables",

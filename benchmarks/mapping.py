@@ -49,8 +49,10 @@ def build(table, out):
 def run(folder, scale):
     count, out = round(ROWS * scale), folder / "ours"
     table = write_table(folder / "rows.parquet", count)
-    rivals = [name for name in ("datasets", "daft") if _is_installed(name, folder)]
-    commands = {out: partial(build, table, out)} | {folder / n: partial(_rival, n, table, folder / n) for n in rivals}
+    rivals = [name for name in ("datasets", "daft") if is_installed(name, folder)]
+    commands = {out: partial(build, table, out)} | {
+        folder / n: partial(rival, "mapping_jobs", n, table, folder / n) for n in rivals
+    }
     ours, *theirs = median_runs(commands, ROUNDS)
     for name in rivals:
         _compare(folder / name, open_dataset(out).table())
@@ -64,14 +66,14 @@ def run(folder, scale):
     yield Figure(f"{count:,} rows", f"{ours.wall_s:.1f} s", f"{how}; one row edited {edited_s:.1f} s")
     if "datasets" not in rivals:
         yield Figure("datasets", "not run", "set RIVALS_PYTHON to a Python that has it")
-    for name, rival in zip(rivals, theirs, strict=True):
-        how = f"{ours.wall_s:.1f} s and {rival.wall_s:.1f} s; median of {ROUNDS}"
+    for name, other in zip(rivals, theirs, strict=True):
+        how = f"{ours.wall_s:.1f} s and {other.wall_s:.1f} s; median of {ROUNDS}"
         if name == "daft":
-            yield Figure("time over Daft", f"{ours.wall_s / rival.wall_s:.2f}x", how)
+            yield Figure("time over Daft", f"{ours.wall_s / other.wall_s:.2f}x", how)
         else:
-            yield at_most("time over datasets", ours.wall_s / rival.wall_s, 1, how)
-            yield at_most("nothing to do, over datasets' build", again_s / rival.wall_s, 0.1)
-            yield at_most("one row edited, over datasets' build", edited_s / rival.wall_s, 0.33)
+            yield at_most("time over datasets", ours.wall_s / other.wall_s, 1, how)
+            yield at_most("nothing to do, over datasets' build", again_s / other.wall_s, 0.1)
+            yield at_most("one row edited, over datasets' build", edited_s / other.wall_s, 0.33)
 
 
 def growth(folder, scale):
@@ -95,19 +97,24 @@ def _offline(folder):
     return WORKER_ENVIRONMENT | dict.fromkeys(switches, "1") | daft | {"HF_HOME": str(folder / "huggingface")}
 
 
-def _is_installed(name, folder):
+def is_installed(name, folder):
     """This also reads the package from disk, so that no timed run is the first to."""
     command = [RIVALS_PYTHON, "-c", f"import {name}"]
     return not subprocess.run(command, env=os.environ | _offline(folder), capture_output=True).returncode
 
 
-def _rival(name, table, out):
-    with environment(_offline(out.parent)):
-        return python("-m", "benchmarks.mapping_jobs", name, table, out, executable=RIVALS_PYTHON)
+def rival(jobs, *arguments):
+    """The last argument is the folder that it writes."""
+    with environment(_offline(arguments[-1].parent)):
+        return python("-m", f"benchmarks.{jobs}", *arguments, executable=RIVALS_PYTHON)
+
+
+def rival_rows(folder):
+    tables = [*map(pq.read_table, folder.glob("*.parquet"))]
+    tables += [pa.ipc.open_stream(pa.memory_map(str(path))).read_all() for path in folder.glob("result*.arrow")]
+    return pa.concat_tables(tables).sort_by("id")
 
 
 def _compare(folder, ours):
-    tables = [*map(pq.read_table, folder.glob("*.parquet"))]
-    tables += [pa.ipc.open_stream(pa.memory_map(str(path))).read_all() for path in folder.glob("result*.arrow")]
-    theirs = pa.concat_tables(tables).sort_by("id")
+    theirs = rival_rows(folder)
     assert all(theirs[name].equals(ours[name]) for name in ours.column_names)

@@ -16,6 +16,17 @@ import psutil
 
 ROOT = Path(__file__).resolve().parents[1]
 
+_CLUSTER_START = """
+import pathlib, sys, time
+from tensormill.core.contract.options import RunOptions
+from tensormill.core.driver.session import Session
+from tensormill.store.folder import Folder
+with Session(Folder(pathlib.Path(sys.argv[1])), RunOptions(workers=2, dashboard_address="127.0.0.1:0")) as session:
+    start = time.perf_counter()
+    session.cluster()
+    print(time.perf_counter() - start)
+"""
+
 
 @dataclass(frozen=True)
 class Figure:
@@ -124,6 +135,11 @@ def python(*arguments, expect=0, executable=sys.executable):
 
 def tensormill(*arguments, expect=0):
     return python("-m", "tensormill", *arguments, expect=expect)
+
+
+def cluster_start_s(scratch):
+    """How long two local workers take to start."""
+    return float(python("-c", _CLUSTER_START, scratch).stdout)
 
 
 def count_files(folder):

@@ -7,15 +7,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from benchmarks import real_models
+from benchmarks.real_models import MINILM_LAYER, RESNET_LAYER
 from huggingface_hub.errors import EntryNotFoundError, HfHubHTTPError
 from numpy.testing import assert_allclose
 from tokenizers import Padding, Tokenizer
 
-import real_models
 import tensormill
 from made.infer import one_at_a_time, write_rows
 from needs import shared
-from real_models import MINILM_LAYER, RESNET_LAYER
 from tensormill.inference import Model, Session
 from tensormill.media import images_as_float
 

@@ -20,6 +20,9 @@ _SORTED_BATCHES, _MOST_BATCHES = 8, 32
 
 _CALL_BYTES = 64 << 20
 
+_FEWEST_ROWS = 4
+"""A model that is slow on a CPU gains nothing from larger batches, and short calls let the workers finish together."""
+
 
 class Infer(Pipeline):
     """Any ONNX model over files, rows of tables, samples in shards, or rows of another dataset."""
@@ -51,7 +54,7 @@ class Infer(Pipeline):
         self._digest, self._inputs = model.digest, model.inputs
         self._feed, self._fields = _read_feed(settings.feed, model), _stored_fields(settings, model)
         self._is_masked = any("mask" in name.lower() for name in model.inputs)
-        self.batch_size = self.batch_step = settings.batch_size  # until `_size_calls` has seen how large rows are
+        self.batch_size, self.batch_step = settings.batch_size, min(settings.batch_size, _FEWEST_ROWS)
 
     def source(self) -> Any:
         """Of a dataset, only the fields that are fed or kept are read, so a change to another recomputes nothing."""
@@ -84,6 +87,7 @@ class Infer(Pipeline):
                 self._prepare = self._prepare()
         model = Model(settings.onnx, self._digest)
         self._session = session = Session(model, list(self._fields.values()), settings.ort_provider)
+        self.batch_step = session.fixed_batch or self.batch_step
         padding, pools = find_padding(session.inputs), settings.pool != "none"
         unbatched = "it quantizes each batch as a whole" if model.quantizes_batches else None
         self._feeder = Feeder(session.inputs, padding, self._feed, self._prepare)
@@ -112,8 +116,9 @@ class Infer(Pipeline):
         if nbytes := sum(getattr(value, "nbytes", 0) for row in rows for value in row.values()):
             size = self.settings.batch_size
             most = max(1, min(_MOST_BATCHES, _CALL_BYTES * len(rows) // (nbytes * size)))
-            least = _SORTED_BATCHES if self._is_masked or self._session.provider != "cpu" else 1
-            self.batch_size, self.batch_step = most * size, min(most, least) * size
+            self.batch_size = most * size
+            if self._is_masked or self._session.provider != "cpu":
+                self.batch_step = min(most, _SORTED_BATCHES) * size
 
     def _windows(self, batch: Batch, given: Any) -> Iterator[list[tuple[int, Row | Exception]]]:
         """Rows are prepared only as the model needs them, which bounds memory and lets a GPU work meanwhile."""
