@@ -110,7 +110,7 @@ def _renumber(out: Store, moves: Mapping[str, str]) -> dict[str, str]:
     waiting, made = dict(moves), {}
     for source in [*sorted(moves), *sorted(moves, reverse=True)]:
         if source in waiting and waiting[source] not in waiting:
-            out.move(source, waiting[source])
+            out.move({source: waiting[source]})
             made[source] = waiting.pop(source)
     out.discard(waiting)
     return made
