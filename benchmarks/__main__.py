@@ -18,6 +18,7 @@ NAMES = (
     "simulate",
     "media",
     "reading",
+    "buckets",
     "cluster",
     "rivals",
 )

@@ -36,7 +36,7 @@ def s3(tmp_path_factory):
 @pytest.fixture
 def bucket(s3, tmp_path, monkeypatch):
     """The URL of a new, empty bucket."""
-    monkeypatch.setenv("TENSORMILL_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("TENSORMILL_CACHE", str(tmp_path / "cache"))
     return servers.new_bucket(s3)
 
 

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 from urllib.parse import unquote
 
-BUSY, DROPPED, CUT, STALLED, EXPIRED, UNCONDITIONAL = "busy", "dropped", "cut", "stalled", "expired", "unconditional"
+BUSY, DROPPED, CUT, STALLED, EXPIRED = "busy", "dropped", "cut", "stalled", "expired"
 """The server does not see a request that is BUSY or EXPIRED. It carries out one that is DROPPED, CUT or STALLED."""
 
 _ERRORS = {BUSY: (503, "SlowDown"), EXPIRED: (400, "ExpiredToken")}
@@ -73,8 +73,6 @@ class _Handler(BaseHTTPRequestHandler):
         if fault in _ERRORS:
             status, code = _ERRORS[fault]
             return self.answer(status, [], f"<Error><Code>{code}</Code></Error>".encode())
-        if fault == UNCONDITIONAL:
-            del self.headers["If-None-Match"]
         self.upstream.request(self.command, self.path, body, dict(self.headers))
         answer = self.upstream.getresponse()
         content = answer.read()

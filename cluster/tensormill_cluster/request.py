@@ -30,7 +30,7 @@ class Request:
     `target` is a job queue's profile, a running scheduler's address, a `Client`, or None for this machine.
     """
 
-    shared_folder: Path  # The driver and every worker must be able to write here.
+    shared_folder: Path  # The driver must be able to write here, and without a `relay_topic` every worker.
     say: Callable[[str], None]  # Shows the user a notice.
     warn: Callable[[str], None]
     target: "Profile | str | Client | None" = None
@@ -46,6 +46,11 @@ class Request:
     verbose: bool = False
     log_folder: Path | None = None  # Jobs' logs go here, and stay if a job fails or `has_failures` at the end.
     has_failures: Callable[[], bool] = lambda: False
+    relay_topic: str | None = None  # Set if workers may share no folder with the driver: see `crumb_relay`.
+
+    @property
+    def folder_of_workers(self) -> Path | None:
+        return None if self.relay_topic else self.shared_folder
 
 
 class JobRow(NamedTuple):
@@ -73,6 +78,7 @@ class Cluster:
     most_workers: int | None = None  # Set when a borrowed cluster has more workers than the build may use.
     cores_per_worker: int | None = None  # Set when a borrowed cluster's workers must be told how many cores they have.
     log_topic: str = "tensormill-log"  # The Dask events that carry what tasks log.
+    relay_topic: str | None = None  # As in `Request`.
     wait_for_workers: Callable[[], None] = lambda: None
     jobs: Callable[[], list[JobRow]] = list
     stranded: frozenset[str] = frozenset()  # The keys of tasks that wait on a worker which will not run them.

@@ -52,7 +52,7 @@ def attached(client: Client, request: Request) -> Iterator[Cluster]:
     with contextlib.ExitStack() as stack:
         if isinstance(client.cluster, LocalCluster):
             stack.callback(dask_compat.keep_nannies(client.cluster))
-        stack.enter_context(exits_recorded(client, request.shared_folder))
+        stack.enter_context(exits_recorded(client, request.shared_folder, request.relay_topic))
         monitor = stack.enter_context(Monitor(checker.poll, 1.0, join=False))
         cluster.check = monitor.check
         if not cluster.slots:
@@ -124,7 +124,7 @@ class _WorkerChecker:
     def __init__(self, cluster: Cluster, request: Request) -> None:
         self._cluster, self.guard = cluster, NoWorkerGuard(cluster, request.say)
         self._polls_waiting: dict[str, int] = {}  # By the key of each task that waits on a paused worker.
-        self._needs = Requirements.of_driver(request.inputs, request.shared_folder)
+        self._needs = Requirements.of_driver(request.inputs, request.folder_of_workers)
         self._known: Mapping[str, int] = {}
 
     def poll(self) -> None:

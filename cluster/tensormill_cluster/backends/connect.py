@@ -7,6 +7,7 @@ from typing import Any
 from tensormill_cluster.backends.local import local_cluster, quiet
 from tensormill_cluster.dashboard.page import build_page
 from tensormill_cluster.dashboard.performance import performance_report
+from tensormill_cluster.execution.crumb_relay import crumbs_received
 from tensormill_cluster.execution.log_relay import logs_received
 from tensormill_cluster.jobqueue.profile import Profile
 from tensormill_cluster.request import Cluster, Request
@@ -21,10 +22,11 @@ def connect(request: Request, snapshot: Callable[[], dict[str, Any]]) -> Iterato
     with (
         opened(request) as cluster,
         logs_received(cluster.client, request.say, request.warn) as topic,
+        crumbs_received(cluster.client, request.relay_topic, request.shared_folder),
         build_page(cluster.client, snapshot),
         performance_report(cluster.client, request),
     ):
-        cluster.log_topic = topic
+        cluster.log_topic, cluster.relay_topic = topic, request.relay_topic
         yield cluster
 
 

@@ -22,6 +22,7 @@ from urllib.parse import quote
 from distributed import Client, Nanny, NannyPlugin, Status, get_worker
 
 from tensormill_cluster import dask_compat
+from tensormill_cluster.execution.crumb_relay import CrumbSender
 from tensormill_cluster.execution.executor import CRASH, LOST, MEMORY, TIMEOUT, Death
 from tensormill_cluster.worker.children import supervise_children
 from tensormill_cluster.worker.job_main import STARTED, WALLTIME
@@ -112,34 +113,39 @@ class Breadcrumb:
 
 
 class ExitRecorder(NannyPlugin):  # type: ignore[misc]
-    """Makes a nanny write a file in `folder` that says how its worker ended."""
+    """Makes a nanny write a file in `folder` that says how its worker ended, or send it there by `relay_topic`."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, relay_topic: str | None = None) -> None:
+        self.folder, self.relay_topic = folder, relay_topic
         self.name = f"tensormill-exit-recorder-{folder}"
 
     def setup(self, nanny: Nanny) -> None:
         self._pauses = PauseLog(lambda: nanny.pid)
+        self._sender = sender = CrumbSender(nanny, self.relay_topic) if self.relay_topic else None
 
         def record(code: int, over_limit_pid: int | None, memory_limit: int) -> None:
             if nanny.status == Status.running:
                 ended = {"code": code, "over_limit_pid": over_limit_pid, "memory_limit": memory_limit}
                 with contextlib.suppress(OSError):
-                    _exit_path(self.folder, nanny.worker_address).write_text(
+                    _exit_path(sender.folder if sender else self.folder, nanny.worker_address).write_text(
                         json.dumps(ended | {"pauses": self._pauses.recent()})
                     )
+                if sender:
+                    sender.send_remains()
 
         self._remove_hook = dask_compat.add_exit_hook(nanny, record)
 
     def teardown(self, nanny: Nanny) -> None:
         self._remove_hook()
         self._pauses.close()
+        if self._sender:
+            self._sender.close()
 
 
 @contextlib.contextmanager
-def exits_recorded(client: Client, folder: Path) -> Iterator[None]:
+def exits_recorded(client: Client, folder: Path, relay_topic: str | None = None) -> Iterator[None]:
     """Install an `ExitRecorder` on every present and future nanny of a cluster, for the length of a block."""
-    recorder = ExitRecorder(folder)
+    recorder = ExitRecorder(folder, relay_topic)
     client.register_plugin(recorder, name=recorder.name)
     try:
         yield
@@ -159,7 +165,7 @@ def read_breadcrumb(folder: Path, task: str) -> Crumb | None:
         return None
 
 
-def diagnose_death(folder: Path, task: str, *, wait_for_nanny: bool) -> Death | None:
+def diagnose_death(folder: Path, task: str, *, wait_for_nanny: bool, is_relayed: bool = False) -> Death | None:
     """Work out why a task's worker died, from its breadcrumb, its stack and the nanny's record.
 
     If that record is missing and `wait_for_nanny` is true, return None, so that the caller asks again later.
@@ -167,7 +173,7 @@ def diagnose_death(folder: Path, task: str, *, wait_for_nanny: bool) -> Death | 
     try:
         stack = (folder / f"{task}.stack").read_text(errors="replace")
     except OSError:
-        return Death(LOST, "its worker was lost")
+        return None if is_relayed and wait_for_nanny else Death(LOST, "its worker was lost")
     if not (crumb := read_breadcrumb(folder, task)):
         return Death(LOST, "its worker was lost")
     try:

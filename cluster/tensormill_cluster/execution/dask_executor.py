@@ -12,12 +12,13 @@ from typing import Generic, NamedTuple
 import dask
 import dask.bag
 from dask import task_spec
-from distributed import Future, KilledWorker
+from distributed import Future, KilledWorker, get_worker
 
 from tensormill_cluster import dask_compat
 from tensormill_cluster.backends.fork_server import environment
 from tensormill_cluster.execution.activity import ActivityReader
 from tensormill_cluster.execution.blame import Breadcrumb, TaskRestarted, diagnose_death
+from tensormill_cluster.execution.crumb_relay import node_folder
 from tensormill_cluster.execution.executor import Activity, Death, Result, Task, Watch, Workload, task_name
 from tensormill_cluster.execution.log_relay import logs_sent
 from tensormill_cluster.execution.results import ResultQueue
@@ -46,10 +47,11 @@ class _TaskContext(NamedTuple):
     timeout_s: float | None
     log_topic: str
     variables: dict[str, str]
+    relay_topic: str | None
 
 
 class DaskExecutor(Generic[Task, Result]):
-    """An `Executor` on a Dask cluster. `crumbs` is a folder that the driver and every worker can write.
+    """An `Executor` on a Dask cluster. `crumbs` is the folder in which the driver finds breadcrumbs.
 
     About once a second, `collect` tells `on_activity` what each submitted task is doing.
     """
@@ -67,7 +69,7 @@ class DaskExecutor(Generic[Task, Result]):
         self._client, self._name, self._crumbs = cluster.client, task_name(workload.name), crumbs
         self._per_item = workload.per_item
         variables = {CORES: str(cluster.cores_per_worker)} if cluster.cores_per_worker else {}
-        context = _TaskContext(crumbs, workload.timeout_s, cluster.log_topic, variables)
+        context = _TaskContext(crumbs, workload.timeout_s, cluster.log_topic, variables, cluster.relay_topic)
         self._run = partial(_watched, function=workload.function, context=context)
         self._results = ResultQueue(cluster, self._limit.cancel_stranded if self._limit else None)
         self._running: dict[Future, _OpaqueTask[Task]] = {}
@@ -123,7 +125,8 @@ class DaskExecutor(Generic[Task, Result]):
             else:
                 ended.append((task.value, result[0]))
         for task, deadline in list(self._dead):
-            if death := diagnose_death(self._crumbs, task.name, wait_for_nanny=time.monotonic() < deadline):
+            may_wait, is_relayed = time.monotonic() < deadline, bool(self._cluster.relay_topic)
+            if death := diagnose_death(self._crumbs, task.name, wait_for_nanny=may_wait, is_relayed=is_relayed):
                 self._dead.remove((task, deadline))
                 ended.append((task.value, death))
         return ended
@@ -147,9 +150,10 @@ def _watched(
     partition: list[_OpaqueTask[Task]], function: Callable[[Task, Watch], Result], context: _TaskContext
 ) -> list[Result]:
     (task,) = partition
+    crumbs = node_folder(context.relay_topic, get_worker().nanny) if context.relay_topic else context.crumbs
     with (
         environment(context.variables),
         logs_sent(context.log_topic),
-        Breadcrumb(context.crumbs, task.name, context.timeout_s) as watch,
+        Breadcrumb(crumbs, task.name, context.timeout_s) as watch,
     ):
         return [function(task.value, watch)]

@@ -1,14 +1,11 @@
 """A scheduler in the driver, and workers that are jobs of a queue."""
 
 import contextlib
-import json
 import logging
-import shlex
 import socket
 import sys
-import tempfile
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -23,12 +20,12 @@ from tensormill_cluster.backends.monitor import Monitor
 from tensormill_cluster.dashboard.links import dashboard_link
 from tensormill_cluster.execution.blame import ExitRecorder
 from tensormill_cluster.jobqueue.commands import JobScript, QueueCommands
+from tensormill_cluster.jobqueue.job_files import job_files
 from tensormill_cluster.jobqueue.job_logs import log_folder
 from tensormill_cluster.jobqueue.jobs import JobPool, JobPoolSpec
 from tensormill_cluster.jobqueue.keys import temporary_security
 from tensormill_cluster.jobqueue.profile import Profile
 from tensormill_cluster.jobqueue.scripts import make_job
-from tensormill_cluster.jobqueue.site import environment_script
 from tensormill_cluster.request import Cluster, ClusterError, JobRefused, Request, StillWaiting
 from tensormill_cluster.worker.preflight import Requirements
 
@@ -49,9 +46,10 @@ def queued_cluster(profile: Profile, request: Request) -> Iterator[Cluster]:
         quiet(request.verbose),
         log_folder(profile.logs, request, lambda: pool is not None and pool.had_trouble) as logs,
         _scheduler(profile, request, security) as (scheduler, client),
+        job_files(profile, request, security, logs) as (profile, arguments),
     ):
         spec = JobPoolSpec(
-            workers, profile.workers_per_job, _job_maker(profile, request, scheduler.address, security), logs
+            workers, profile.workers_per_job, _job_maker(profile, request, scheduler.address, arguments), logs
         )
         pool = JobPool(QueueCommands(profile.scheduler), spec, request)
         request.say(f"asking {profile.scheduler} for {workers} worker{'s' * (workers > 1)}")
@@ -116,7 +114,7 @@ def _scheduler(profile: Profile, request: Request, security: Security) -> Iterat
             stack.callback(close, cluster)
             client = Client(cluster, set_as_default=False)
             stack.callback(close, client)
-            client.register_plugin(ExitRecorder(request.shared_folder))
+            client.register_plugin(ExitRecorder(request.shared_folder, request.relay_topic))
             yield cluster.scheduler, client
 
 
@@ -132,28 +130,9 @@ def _host(profile: Profile) -> str:
         ) from None
 
 
-def _job_maker(profile: Profile, request: Request, address: str, security: Security) -> Callable[[str, int], JobScript]:
-    """Write the files that jobs need (requirements, TLS keys and variables), and return what makes their scripts."""
-    private = Path(tempfile.mkdtemp(prefix="jobs-", dir=request.shared_folder))  # Only its owner can read it.
-
-    def saved(name: str, text: str) -> str:
-        (private / name).touch(0o600)
-        (private / name).write_text(text, errors="surrogateescape")
-        return str(private / name)
-
-    files = {"needs": json.dumps(asdict(Requirements.of_driver(request.inputs, request.shared_folder)))}
-    if profile.tls:
-        files |= {"tls-ca-file": security.tls_ca_file, "tls-cert": security.tls_worker_cert}
-        files["tls-key"] = security.tls_worker_key
+def _job_maker(
+    profile: Profile, request: Request, address: str, file_arguments: Sequence[str]
+) -> Callable[[str, int], JobScript]:
     arguments = ["--lifetime", str(profile.lifetime_s), "--walltime", str(profile.walltime_s)]
-    arguments += [
-        "--modules",
-        str(Path(sys.path[0]).absolute()),
-        *(["--profiled"] if request.performance_report else []),
-    ]
-    for flag, text in files.items():
-        arguments += [f"--{flag}", saved(flag, text)]
-    if profile.scheduler == "htcondor":
-        variables = saved("environment.sh", environment_script())
-        profile = replace(profile, setup=(f". {shlex.quote(variables)}", *profile.setup))
-    return partial(make_job, profile, address, arguments=arguments)
+    arguments += ["--modules", str(Path(sys.path[0]).absolute()), *["--profiled"] * bool(request.performance_report)]
+    return partial(make_job, profile, address, arguments=[*arguments, *file_arguments])

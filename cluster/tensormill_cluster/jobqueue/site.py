@@ -32,9 +32,13 @@ def command_environment(script: str = "") -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not (_ALWAYS_OURS.match(name) or overrides(name))}
 
 
-def environment_script() -> str:
-    """Return shell lines that give a job our variables, unless it has its own. Sites may forbid HTCondor's `getenv`."""
+def environment_script(prefixes: tuple[str, ...] | None = None) -> str:
+    """Return shell lines that give a job our variables, or those with these prefixes, unless it has its own.
+
+    Sites may forbid HTCondor's `getenv`.
+    """
     names = [name for name in os.environ if re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII)]
+    names = [name for name in names if name.startswith(prefixes or "")]
     exports = {name: f"export {name}={shlex.quote(os.environ[name])}\n" for name in names}
     kept = [f'[ -n "${name}" ] || {line}' for name, line in exports.items() if not _OF_ONE_MACHINE.match(name)]
     return "".join([exports.get("PATH", ""), *kept])

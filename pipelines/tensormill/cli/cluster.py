@@ -11,6 +11,8 @@ from tensormill.cli.parser import Parser
 from tensormill.core.contract.cluster_config import read_target
 from tensormill.core.contract.settings import Setting, convert
 from tensormill.errors import Refused, Unfinished, nearest
+from tensormill.store.bucket_path import path_of
+from tensormill.store.urls import is_url
 from tensormill.text import harmless
 from tensormill_cluster.jobqueue.profile import Profile, examples
 from tensormill_cluster.request import ClusterError, JobRefused, Request, StillWaiting
@@ -66,6 +68,8 @@ def _check(parser: Parser, arguments: Sequence[str]) -> int:
     given = parser.read(arguments)
     target, wait_s = read_target(given["cluster"]), convert(_WAIT, given.get("wait", _WAIT.default))
     inputs, out_dir = [path.expanduser().absolute() for path in given["inputs"]], given["out_dir"].expanduser()
+    for path in filter(is_url, [*given["inputs"], out_dir]):
+        raise Refused(f"{path_of(path)}: only folders are checked here. A build checks its buckets when it starts.")
     for path in (path for path in inputs if not path.exists()):
         raise Refused(f"--inputs {path}: no such file or folder.")
     existing = next(folder for folder in (out_dir.absolute(), *out_dir.absolute().parents) if folder.exists())

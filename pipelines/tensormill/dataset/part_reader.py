@@ -30,10 +30,10 @@ class PartReader:
         self._table: pa.Table | None = None
         self._offsets: dict[str, NDArray[np.int64]] = {}
 
-    def table(self, columns: Sequence[str] | None = None) -> pa.Table:
-        """Decode columns of the part's Parquet file, and keep none of them."""
+    def table(self, columns: Sequence[str] | None = None, content: pa.Buffer | None = None) -> pa.Table:
+        """Decode columns of the part's Parquet file, whose `content` the caller may have, and keep none of them."""
         with self._explained(path := rows_path(self.part.name)):
-            table = read_parquet(self.store.mapped(path), columns)
+            table = read_parquet(self.store.mapped(path) if content is None else content, columns)
         for name, field in self.schema.items() if columns is None else ((n, self.schema.get(n)) for n in columns):
             if field and "struct<>" in field.dtype:  # Undo `nested.for_parquet`.
                 kind = arrow_type(field.dtype)
@@ -65,11 +65,15 @@ class PartReader:
         values = (paged_array if shape[0] * step_bytes > PAGED_BYTES else np.empty)(shape, field.dtype)
         first = start * step_bytes
         for some in slices_of(values) if values.size else ():
-            with self._explained(path := self._shard(name)):
-                found = self.store.read_into(path, first, some.reshape(-1).view(np.uint8).data)
-            self._refuse_short(path, found, some.nbytes)
+            self.read_into(self.shard_path(name), first, some.reshape(-1).view(np.uint8).data)
             first += some.nbytes
         return values
+
+    def read_into(self, path: str, start: int, buffer: memoryview) -> None:
+        """Fill a buffer from a range of one of the part's files."""
+        with self._explained(path):
+            found = self.store.read_into(path, start, buffer)
+        self._refuse_short(path, found, buffer.nbytes)
 
     def mapped(self, name: str) -> NDArray[Any]:
         """[sum of lengths, ...]: all of an array's rows laid end to end, read-only and memory-mapped."""
@@ -77,7 +81,7 @@ class PartReader:
         shape = (self.part.arrays[name].total, *field.tail)
         if not math.prod(shape):
             return np.empty(shape, field.dtype)
-        with self._explained(path := self._shard(name)):
+        with self._explained(path := self.shard_path(name)):
             data = self.store.mapped(path)
         self._refuse_short(path, data.size, math.prod(shape) * np.dtype(field.dtype).itemsize)
         return np.frombuffer(data, field.dtype, math.prod(shape)).reshape(shape)
@@ -100,7 +104,7 @@ class PartReader:
             missing = nested.null_mask(self.column(length_column(name), start, stop))
         return ragged(self.values(name, int(offsets[0]), int(offsets[-1])), np.diff(offsets), shapes, missing)
 
-    def _shard(self, name: str) -> str:
+    def shard_path(self, name: str) -> str:
         return shards.shard_path(arrays_path(self.part.name), name, self.schema[name], self.part.arrays[name])
 
     def _refuse_short(self, path: str, found: int, needed: int) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,10 @@ from tensormill.dataset.rows import offsets_of
 from tensormill.dataset.schema import ITEM_COLUMN, Field, Schema, length_column, shape_column
 from tensormill.dataset.sequence import PartSequence
 from tensormill.dataset.stored import StoredDataset
+from tensormill.store.contract import overlapped
 from tensormill.training.column_cache import FlatColumn, ObjectColumn, numpy_type
 from tensormill.training.mapped_arrays import Indices, MappedArray, locate, untouched
+from tensormill.training.remote_arrays import RemoteArray, cached_parquet
 
 
 class Gatherer:
@@ -66,8 +68,7 @@ class Gatherer:
             own = [field for field in waiting if field.parts is parts]
             owners = locate(parts, rows)[0]
             unread = np.logical_or.reduce([field.unread[owners] for field in own])
-            for part in sorted(set(owners[unread].tolist())):
-                _load(parts, part, [field for field in own if field.unread[part]])
+            list(overlapped(parts.store, partial(_load, parts, own), sorted(set(owners[unread].tolist()))))
             for field in own:
                 field.complete = not field.unread.any()
         return fields
@@ -114,7 +115,8 @@ class _Array:
             self._shapes = untouched(count * len(field.shape), np.dtype(np.int64)).reshape(count, len(field.shape))
         if parts.missing(name):
             self._missing = untouched(count, np.dtype(bool))
-        self.mapped, self._length = MappedArray(parts, name), parts.length(name)
+        self.mapped = (RemoteArray if parts.store.is_remote else MappedArray)(parts, name)
+        self._length = parts.length(name)
         self.unread, self.complete = np.ones(len(parts.parts), bool), self._length is not None
         self._spans = untouched(0 if self.complete else 2 * count, np.dtype(np.int64)).reshape(-1, 2)
 
@@ -146,8 +148,10 @@ class _Array:
         ]
 
 
-def _load(parts: PartSequence, part: int, fields: Sequence[_Column | _Array]) -> None:
-    table = parts.new_reader(part).table([name for field in fields for name in field.parquet_names])
+def _load(parts: PartSequence, fields: Sequence[_Column | _Array], part: int) -> None:
+    reader, fields = parts.new_reader(part), [field for field in fields if field.unread[part]]
+    content = cached_parquet(reader) if parts.store.is_remote else None
+    table = reader.table([name for field in fields for name in field.parquet_names], content)
     for field in fields:
         field.add(part, *(table[name] for name in field.parquet_names))
         field.unread[part] = False

@@ -142,6 +142,7 @@ class Session:
             verbose=options.log_level == "debug",
             log_folder=Path.cwd() / "tensormill-job-logs" if is_remote else self.scratch.parent / "job-logs",
             has_failures=lambda: self._dashboard.has_failures,
+            relay_topic=None if self._shares_scratch else f"tensormill-crumbs-{disk.token()}{disk.token()}",
         )
 
     def executor(self, workload: Workload[A, R], workers_needed: int | None = None) -> Executor[A, R]:

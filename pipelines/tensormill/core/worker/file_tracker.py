@@ -45,10 +45,8 @@ class FileTracker:
         known = path in self._own or path in self._opened or path in self._run.known_files
         if not known and not os.path.realpath(path).startswith(self._run.output_paths):
             # The driver checks the file later, so a relative path must mean the same there.
-            self._opened[path] = (
-                given if os.getcwd() == self._run.cwd and not is_url(path) else path,
-                stamp_of_opened([path]),
-            )
+            name = given if os.getcwd() == self._run.cwd and not is_url(path) else path
+            self._opened[path] = name, stamp_of_opened([path])
 
     def inherit(self, item: Item, names: Sequence[str]) -> None:
         """Count the files that an item's earlier entry names as opened again."""
