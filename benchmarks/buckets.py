@@ -29,10 +29,13 @@ def run(folder, scale):
     if not shutil.which("minio"):
         yield Figure("buckets", "not run", "install conda-forge's minio-server")
         return
-    with servers.s3_server(folder) as port, proxy_to(port, DELAY_S) as proxy:
-        with environment(servers.variables(proxy.port) | {"TENSORMILL_CACHE": str(folder / "cache")}):
-            yield from _episodes(folder, port, proxy, max(4, round(EPISODES * scale)))
-            yield from _images(folder, port, max(BATCH, round(IMAGES * scale)))
+    with (
+        servers.s3_server(folder) as port,
+        proxy_to(port, DELAY_S) as proxy,
+        environment(servers.variables(proxy.port) | {"TENSORMILL_CACHE": str(folder / "cache")}),
+    ):
+        yield from _episodes(folder, port, proxy, max(4, round(EPISODES * scale)))
+        yield from _images(folder, port, max(BATCH, round(IMAGES * scale)))
 
 
 def _episodes(folder, port, proxy, episodes):
