@@ -122,8 +122,9 @@ def test_pooling_a_model_of_fixed_sizes_says_what_it_assumes(infer, caplog):
     assert '"relu" from [6, 6, 6] to [6]' in caplog.text
 
 
-def test_an_input_called_mask_is_no_attention_mask_if_its_ones_are_the_padding(infer, tmp_path):
-    graph = ENCODER.replace("attention_mask", "mask").replace("Sub(real, ones)", "Neg(real)")
+@pytest.mark.parametrize("batch", ["batch", "1"])
+def test_an_input_called_mask_is_no_attention_mask_if_its_ones_are_the_padding(infer, tmp_path, batch):
+    graph = ENCODER.replace("attention_mask", "mask").replace("Sub(real, ones)", "Neg(real)").replace("batch", batch)
     columns = {"input_ids": TOKENS[:20], "mask": [[0] * (len(ids) - 1) + [int(len(ids) > 1)] for ids in TOKENS[:20]]}
     rows, _ = infer(columns, graph)
     given = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
@@ -178,3 +179,30 @@ def test_features_that_are_as_many_as_a_fixed_number_of_steps_are_not_cut(infer,
         assert_close(row["summary"], expected["summary"][0])
         assert_close(row["probe_attention"], expected["attention"][0])
         assert row["probe_lone"].shape == (1, 6)
+
+
+@pytest.mark.parametrize(
+    ("columns", "probes", "warning"),
+    [
+        ({"input_ids": [[7, 8, 0, 0, 0, 0]]}, [], 'If that is padding, feed "attention_mask" too'),
+        ({"input_ids": [[7, 0]], "attention_mask": [[1, 0]]}, ["leaky"], "without the padding that they came with"),
+        ({"input_ids": [[7, 8, 0, 0, 0, 0]], "attention_mask": [[1, 1, 0, 0, 0, 0]]}, [], None),
+    ],
+)
+def test_padding_that_may_change_a_result_gets_a_warning(infer, caplog, columns, probes, warning):
+    infer(columns, probes=probes)
+    assert warning in caplog.text if warning else not caplog.text
+
+
+def test_a_mask_that_is_added_to_scores_is_not_taken_for_ones_and_zeros(infer):
+    with pytest.raises(Refused, match="has a negative value"):
+        infer({"input_ids": [[7, 8, 0]], "attention_mask": [[0, 0, -10000]]})
+
+
+def test_padding_that_the_trial_of_a_blank_first_row_cannot_see_is_caught_in_real_batches(infer, tmp_path):
+    tokens = [[0], *TOKENS]
+    rows, _ = infer({"input_ids": tokens}, probes="leaky")
+    for row, alone in zip(
+        rows.values(), one_at_a_time(tmp_path / "model.onnx", ["leaky"], with_masks(tokens)), strict=True
+    ):
+        assert_close(row["probe_leaky"], alone["leaky"][0])

@@ -22,6 +22,7 @@ _TRIAL_LENGTHS = ((67, 13), (19, 13))
 """A model's own sizes are seldom these primes, and the first two still differ after a model has downsampled them."""
 
 _MOST_DOUBLED = 1024
+_TOLERANCE = 2e-5
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,11 @@ class Layout:
     unbatched: str | None = None
     unpadded: str | None = None
 
+    @property
+    def shows_a_mask(self) -> bool:
+        """Whether the trial saw the model ignore the steps at which the mask is 0."""
+        return bool(self.steps) if self.padding and self.padding.fixed else not (self.unpadded or self.unbatched)
+
     def run(self, session: Session, rows: Sequence[Row]) -> list[dict[str, NDArray[Any]]]:
         """Each row's share of each tensor, without the padding."""
         values = session.run_rows(feed_of(session, self.padding, rows), self.tensors.values())
@@ -51,10 +57,14 @@ class Layout:
                 result[name] = result[name][*(real if a in axes else slice(None) for a in range(max(axes) + 1))]
         return results
 
-    def may_hold_padding(self, rows: Sequence[Row], result: Mapping[str, NDArray[Any]]) -> bool:
-        """Whether these rows were padded, and an axis that seemed constant in the trial has another size now."""
-        if not self.padding or self.padding.fixed or len({len(row[self.padding.mask.name]) for row in rows}) == 1:
+    def pads(self, rows: Sequence[Row]) -> bool:
+        """Whether some of these rows get more padding in a batch than they would alone."""
+        if not self.padding or self.padding.fixed:
             return False
+        return len({len(row[self.padding.mask.name]) for row in rows}) > 1
+
+    def has_new_size(self, result: Mapping[str, NDArray[Any]]) -> bool:
+        """Whether an axis that seemed constant in the trial has another size now, and so may hold padding."""
         return any(
             size != usual and axis not in self.steps.get(name, ())
             for name, tensor in self.tensors.items()
@@ -194,25 +204,35 @@ def _changed_by_company(session: Session, layout: Layout, rows: Sequence[Row]) -
     together, alone = (_attempt(layout.run, session, some) for some in (rows, rows[:1]))
     if not together or not alone:
         return session.names[0]
-    return next((name for name in session.names if not _agree(alone[0][name], together[0][name])), None)
+    return differing(alone[0], together[0])
 
 
-def _agree(alone: NDArray[Any], together: NDArray[Any]) -> bool:
+def differing(alone: Row, together: Row, tolerance: float = _TOLERANCE) -> str | None:
+    """The first tensor that differs by more than this share of its largest value."""
+    return next((name for name in alone if not _agree(alone[name], together[name], tolerance)), None)
+
+
+def _agree(alone: NDArray[Any], together: NDArray[Any], tolerance: float = _TOLERANCE) -> bool:
     if alone.shape != together.shape or alone.dtype.kind != "f":
         return np.array_equal(alone, together)
     scale = float(np.abs(alone[np.isfinite(alone)]).max(initial=0))
-    tolerance = scale * max(2e-5, 4 * float(np.finfo(alone.dtype).eps))
+    tolerance = scale * max(tolerance, 4 * float(np.finfo(alone.dtype).eps))
     return bool(np.allclose(together, alone, rtol=0, atol=tolerance, equal_nan=True))
 
 
 def _variant(row: Row, number: int, padding: Padding | None) -> Row:
-    """Other values of the same shape. Whole numbers only get smaller, so that indices stay valid."""
+    """Other, uneven values of the same shape. Whole numbers only get smaller, so that indices stay valid."""
     varied = {}
     for name, values in row.items():
         if number and not (padding and name == padding.mask.name):
             values = np.roll(values, number)
             if values.dtype.kind in "iuf":
-                values = values * (1 - number / 4) + number / 8 if values.dtype.kind == "f" else values // (number + 1)
+                uneven = (number + np.arange(values.size) % 3).reshape(values.shape)
+                values = (
+                    values * (1 - uneven / 6) + uneven / 8
+                    if values.dtype.kind == "f"
+                    else values // (uneven + 1).astype(values.dtype)
+                )
         varied[name] = np.asarray(values, row[name].dtype)
     return varied
 

@@ -48,6 +48,15 @@ class Padding:
         length = next(row[name].shape[axis] for name, axis in self.axes.items() if name in row)
         return row | {self.mask.name: np.ones(length, self.mask.dtype)}
 
+    def seems_padded(self, row: Row) -> str | None:
+        """The input of token ids that ends in a run of one id, if any. Ids of segments, which are 0 or 1, always do."""
+        for name in self.axes.keys() & row.keys():
+            ids = row[name]
+            are_ids = ids.dtype.kind in "iu" and ids.ndim == 1
+            if are_ids and len(ids) > 4 and (ids[-4:] == ids[-1]).all() and ids.max() > 1:
+                return name
+        return None
+
     def trimmed(self, row: Row) -> Row:
         """Without the padding that it came with, which would make its result depend on the rows beside it."""
         mask = row[self.mask.name]

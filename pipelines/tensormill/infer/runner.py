@@ -1,14 +1,16 @@
 """Run rows through the model on a worker, in batches of like length, so that only a bad row fails."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import NDArray
 
 from tensormill import Outage, Refused, timed
 from tensormill.infer.feed import Misfit
-from tensormill.infer.layout import Layout, feed_of, find_layout
+from tensormill.infer.layout import Layout, differing, feed_of, find_layout
 from tensormill.infer.padding import Padding, Row
 from tensormill.infer.pooling import say_what_is_pooled
 from tensormill.inference import Session
@@ -18,6 +20,8 @@ Group = list[tuple[int, Row]]
 
 _CPU_PADDING, _CPU_STEPS = 0.1, 1024
 """A CPU gains nothing from a batch of more steps than this, and pays for all padding. A GPU needs full batches."""
+
+_SPOT_CHECK_TOLERANCE = 1e-4
 
 
 class Rejected(RuntimeError):
@@ -35,6 +39,8 @@ class Runner:
         self._session, self._padding, self._unbatched, self._pools = session, padding, unbatched, pools
         self._batch_size = session.fixed_batch or batch_size
         self._good_row: Row | None = None
+        self._has_warned = False
+        self._batches: Counter[bool] = Counter()  # by whether they had padding
 
     def results(
         self, windows: Iterable[Sequence[tuple[int, Row | Exception]]], on_progress: Callable[[], object]
@@ -60,7 +66,9 @@ class Runner:
             if self._good_row is None:
                 with timed("set up"):
                     self._find_layout(row)
-            return self._with_own_mask(row)
+            ready = self._with_own_mask(row)
+            self._warn_of_padding(row, ready)
+            return ready
         except (Misfit, Rejected) as error:
             return error
 
@@ -69,10 +77,23 @@ class Runner:
             row = padding.with_mask(row)
             if not row[padding.mask.name].any():
                 raise Misfit(f'the row is empty, or its "{padding.mask.name}" is 0 everywhere.')
+            if row[padding.mask.name].min() < 0:
+                raise Misfit(f'"{padding.mask.name}" has a negative value. Give 1 at real steps and 0 at padding.')
             return row if padding.fixed else padding.trimmed(row)
         if lacking := next((one for one in self._session.inputs if one.name not in row), None):
             raise Misfit(f'the input "{lacking.name}" takes {lacking}, and is no attention mask. Feed it.')
         return row
+
+    def _warn_of_padding(self, given: Row, ready: Row) -> None:
+        if not (padding := self._padding) or self._has_warned:
+            return
+        mask, warn = padding.mask.name, logging.getLogger("tensormill").warning
+        if mask not in given and (name := padding.seems_padded(given)):
+            self._has_warned = True
+            warn('Rows of "%s" end in one repeated value. If that is padding, feed "%s" too, or it counts.', name, mask)
+        elif len(given.get(mask, ())) > len(ready[mask]) and (self.layout.unpadded or self.layout.unbatched):
+            self._has_warned = True
+            warn("Rows are run without the padding that they came with, which may change this model's results.")
 
     def _find_layout(self, given: Row) -> None:
         session, padding = self._session, self._padding
@@ -83,14 +104,17 @@ class Runner:
             raise _rejected(row, error) from None
         try:
             layout = find_layout(session, padding, row, self._unbatched, sizes=self._pools)
-            if padding and layout.unpadded and not padding.is_certain:
+            if padding and not padding.is_certain and not layout.shows_a_mask:
                 layout, self._padding = find_layout(session, None, row, self._unbatched, sizes=self._pools), None
         except Refused as error:
             raise Outage(str(error), lasting=True) from error
         self.layout, self._good_row = layout, row
         if self._pools:
             say_what_is_pooled(layout)
-        if layout.unbatched and self._batch_size > 1:
+        self._say_how_rows_are_batched()
+
+    def _say_how_rows_are_batched(self) -> None:
+        if (layout := self.layout).unbatched and self._batch_size > 1:
             logging.getLogger("tensormill").info("The model gets one row at a time, since %s.", layout.unbatched)
         elif layout.unpadded and self._batch_size > 1:
             logging.getLogger("tensormill").info("Only rows of one length share a batch, since %s.", layout.unpadded)
@@ -126,14 +150,30 @@ class Runner:
         """A batch that the model rejects is halved until its bad rows are alone."""
         rows = [row for _, row in group]
         try:
-            results = self.layout.run(self._session, rows)
-            if not self.layout.may_hold_padding(rows, results[0]):
-                return results
+            if len(rows) == 1 or not self.layout.unbatched:
+                results = self.layout.run(self._session, rows)
+                if len(rows) == 1 or self._may_stand(rows, results[0]):
+                    return results
         except Exception as error:
             self._require_device()
             if len(group) == 1:
                 return [_rejected(group[0][1], error)]
         return [*self._computed(group[: len(group) // 2]), *self._computed(group[len(group) // 2 :])]
+
+    def _may_stand(self, rows: Sequence[Row], first: Tensors) -> bool:
+        """The trial saw only variants of one row, so the shortest row of a real batch is run alone now and then.
+
+        That is done for the first batch without padding, and for batches 1, 2, 4, 8 and so on of those with some.
+        """
+        if (is_padded := self.layout.pads(rows)) and self.layout.has_new_size(first):
+            return False
+        self._batches[is_padded] += 1
+        if self._batches[is_padded] == 1 or (is_padded and self._batches[is_padded].bit_count() == 1):
+            (alone,) = self.layout.run(self._session, rows[:1])
+            if name := differing(alone, first, _SPOT_CHECK_TOLERANCE):
+                self.layout = replace(self.layout, unbatched=f'a row\'s "{name}" depends on its batch')
+                self._say_how_rows_are_batched()
+        return not self.layout.unbatched
 
     def _require_device(self) -> None:
         """A GPU that now fails on a row which it took before is lost or full, and no row is to blame."""

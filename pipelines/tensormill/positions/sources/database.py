@@ -4,6 +4,7 @@ import contextlib
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
+from operator import methodcaller
 from pathlib import Path
 
 from tensormill import Field, Item, Outage, Refused
@@ -129,7 +130,7 @@ def _connect(path: Path) -> sqlite3.Connection:
         if not unwritable or Path(f"{path.resolve()}-wal").exists():
             raise
         database = sqlite3.connect(f"{path.as_uri()}?mode=ro&immutable=1", uri=True)
-    database.text_factory = lambda text: text.decode("utf-8", "backslashreplace")
+    database.text_factory = methodcaller("decode", "utf-8", "backslashreplace")
     return database
 
 
