@@ -4,9 +4,10 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 RIVALS = $(VENV)/rivals
 READERS = $(VENV)/readers
+LOWEST = $(VENV)/lowest
 INSTALLED_FROM = pyproject.toml hatch_build.py pipelines/tensormill/episodes/streams/json_kernel.py
 
-.PHONY: demo test test-queues lint bench
+.PHONY: demo test test-lowest test-queues lint docs bench
 
 demo: $(VENV)/.has-base
 	$(BIN)/tensormill demo
@@ -14,6 +15,11 @@ demo: $(VENV)/.has-base
 test: $(VENV)/.has-test
 	$(BIN)/python -m compileall -q pipelines cluster
 	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
+
+# The quick tests of the code that leans most on each library, at the lowest versions that pyproject.toml allows.
+QUICK_TESTS = $(addprefix tests/,$(shell grep -v '^\#' tests/lowest.txt))
+test-lowest: $(LOWEST)/.ready
+	$(LOWEST)/bin/pytest -n 2 --dist loadgroup $(QUICK_TESTS) $(ARGS)
 
 # Real schedulers in network namespaces. This needs root, and the packages that docs/clusters.md names.
 QUEUES ?= slurm sge htcondor
@@ -25,6 +31,9 @@ lint: $(VENV)/.has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.has-docs
+	$(BIN)/mkdocs build --strict
 
 bench: $(VENV)/.has-test $(RIVALS)/.ready
 	$(BIN)/python -m compileall -q pipelines cluster benchmarks
@@ -51,4 +60,11 @@ $(RIVALS)/.ready: $(INSTALLED_FROM)
 $(READERS)/.ready: Makefile
 	$(PYTHON) -m venv $(READERS)
 	$(READERS)/bin/pip install --quiet datasets mlcroissant pillow webdataset
+	touch $@
+
+# Each `name>=version` of pyproject.toml becomes the constraint `name==version`.
+$(LOWEST)/.ready: $(INSTALLED_FROM)
+	$(PYTHON) -m venv --clear $(LOWEST)
+	grep -oE '"[A-Za-z0-9_-]+>=[0-9.]+' pyproject.toml | sed 's/"//; s/>=/==/' > $(LOWEST)/constraints.txt
+	$(LOWEST)/bin/pip install --quiet --no-compile --constraint $(LOWEST)/constraints.txt --editable '.[test]'
 	touch $@

@@ -17,6 +17,7 @@ def _draw(sample: "toolkit.Sample") -> Iterator[str]:
     datasets, given = sample.dataset.info["datasets"], sample.dataset.info["inputs"]
     inputs = [name for dataset in datasets if dataset in given for name in datasets[dataset]]
     outputs = [name for dataset in datasets if dataset not in given for name in datasets[dataset]]
+    outputs = [name for name in outputs if not sample.dataset.schema[name].is_array]
     batch = sample.read([SAMPLE_COLUMN, *inputs, *outputs], sample.few)
     if inputs and outputs:
         shares = explained_shares([batch[name] for name in inputs], [batch[name] for name in outputs])

@@ -1,19 +1,20 @@
 """A sweep's datasets as Parquet tables, or as matrices in one npz or HDF5 file."""
 
 import contextlib
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from tensormill import Export
 from tensormill.simulate.parameters import DRAW_COLUMN, SAMPLE_COLUMN
 from tensormill.simulate.points import Floats
-from tensormill.toolkit import LazyArray, StoredDataset, Work, arrays_of, write_hdf5, write_npz
+from tensormill.toolkit import LazyArray, StoredDataset, Work, arrays_of, table_of, write_hdf5, write_npz
 
 _GROUP_VALUES, _GROUP_ROWS = 1 << 22, 65_536
 
@@ -32,23 +33,29 @@ def exports_of(datasets: Sequence[str]) -> dict[str, Export]:
 def _write_tables(stored: StoredDataset, folder: Path, work: Work) -> None:
     """All in one pass. Simulated floats hardly compress, so no time is spent on trying."""
     names = {dataset: [SAMPLE_COLUMN, *columns] for dataset, columns in stored.info["datasets"].items()}
-    step = min(_GROUP_ROWS, _GROUP_VALUES // len(stored.schema))
+    arrays = arrays_of(stored, [name for name, field in stored.schema.items() if field.is_array])
+    width = len(stored.schema) + sum(math.prod(array.shape) for array in arrays) // max(1, len(stored))
+    step, empty = max(1, min(_GROUP_ROWS, _GROUP_VALUES // width)), table_of(stored, 0, 0)
     with contextlib.ExitStack() as stack:
         writers = {}
         for dataset, columns in names.items():
-            schema = pa.schema([(name, stored.schema[name].dtype) for name in columns])
+            schema = empty.select(columns).schema
             writer = pq.ParquetWriter(folder / f"{dataset}.parquet", schema, compression="none", use_dictionary=False)
             writers[dataset] = stack.enter_context(writer)
         for start in range(0, len(stored), step):
-            table = pa.table(dict(stored.read(start, start + step).columns))
+            table = table_of(stored, start, min(start + step, len(stored)))
             for dataset, writer in writers.items():
                 writer.write_table(table.select(names[dataset]))
 
 
 def _arrays(stored: StoredDataset) -> list[LazyArray]:
-    """The samples' numbers, then each dataset as [samples, columns] beside its columns' names."""
+    """The samples' numbers, then each dataset as [samples, columns] beside its columns' names, and its arrays."""
     arrays = arrays_of(stored, [name for name in (SAMPLE_COLUMN, DRAW_COLUMN) if name in stored.schema])
-    for dataset, columns in stored.info["datasets"].items():
+    for dataset, names in stored.info["datasets"].items():
+        own = arrays_of(stored, [name for name in names if stored.schema[name].is_array])
+        arrays += [replace(array, name=f"{dataset}:{array.name}") for array in own]
+        if not (columns := [name for name in names if not stored.schema[name].is_array]):
+            continue
         labels, shape = np.array(columns), (len(stored), len(columns))
         arrays.append(LazyArray(dataset, np.dtype(np.float64), shape, partial(_matrix, stored, columns)))
         arrays.append(LazyArray(f"{dataset}_columns", labels.dtype, labels.shape, partial(_labels, columns)))

@@ -3,11 +3,13 @@
 import inspect
 import os
 import typing
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any, Literal, TypeVar
+
+import numpy as np
 
 from tensormill import Refused
 from tensormill.simulate.engines.contract import Engine
@@ -16,13 +18,17 @@ from tensormill.toolkit import load_file, nearest
 
 F = TypeVar("F", bound=Callable[..., Any])
 Per = Literal["sample", "batch", "dataset"]
+Shape = tuple[int | None, ...]
 
 _MARK = "_tensormill_generator"
 
 
 @dataclass(frozen=True)
 class Generator:
-    """`files` are those that its results depend on, beside its code and its engine's."""
+    """`files` are those that its results depend on, beside its code and its engine's.
+
+    `shapes` has those of its columns that hold an array for each sample.
+    """
 
     function: Callable[..., Any]
     dataset: str
@@ -31,6 +37,7 @@ class Generator:
     batch_size: int | None = None
     engine: Engine | None = None
     files: tuple[Path, ...] = ()
+    shapes: Mapping[str, Shape] = field(default_factory=dict)
 
     def __str__(self) -> str:
         return f'the generator of "{self.dataset}"'
@@ -44,11 +51,13 @@ def generator(
     batch_size: int | None = None,
     engine: Engine | None = None,
     files: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = (),
+    shapes: Mapping[str, Sequence[int | None]] | None = None,
 ) -> Callable[[F], F]:
     """Declare that a function computes a dataset from those that it `depends` on. It stays a plain function.
 
     It takes a `Sample` and returns one row; or, `per` batch or dataset, takes `Samples` and returns a row for each.
     Batches are kept brief, unless a `batch_size` asks for that many samples, as when each call has a fixed cost.
+    A column in `shapes` holds an array of that shape for each sample, where None lets an axis vary.
     """
     if not isinstance(dataset, str):
         raise Refused('name the dataset that the generator makes, as in @generator("outputs", depends=["inputs"]).')
@@ -60,12 +69,21 @@ def generator(
         raise Refused(f"engine cannot be {engine!r}. Give octave(...), matlab(...), program(...) or command(...).")
     needed = tuple(dict.fromkeys([depends] if isinstance(depends, str) else depends))
     paths = tuple(map(Path, [files] if isinstance(files, str | os.PathLike) else files))
+    if not (isinstance(arrays := shapes or {}, Mapping) and all(map(_is_shape, arrays.values()))):
+        raise Refused(f'shapes cannot be {shapes!r:.80}. Give sizes above 0, or None, as in {{"path": (None, 2)}}.')
+    # A function's attributes may be hashed as its code, so one without arrays keeps the mark that it always had.
+    more = [{name: tuple(shape) for name, shape in arrays.items()}] if arrays else []
 
     def declare(function: F) -> F:
-        setattr(function, _MARK, (dataset, needed, per, batch_size, engine, paths))
+        setattr(function, _MARK, (dataset, needed, per, batch_size, engine, paths, *more))
         return function
 
     return declare
+
+
+def _is_shape(shape: Any) -> bool:
+    sizes = shape if isinstance(shape, tuple | list) else ()
+    return bool(sizes) and all(size is None or (isinstance(size, int | np.integer) and size > 0) for size in sizes)
 
 
 def load_generators(sources: Sequence[Any], parameters: Sequence[Parameter]) -> list[Generator]:

@@ -52,6 +52,13 @@ def _makers(generators: Sequence[Generator], datasets: Datasets, file: Path) -> 
                 raise Refused(f'{verb} "{name}", which is no domain of {file}; {nearest(str(name), datasets)}')
         if makers.setdefault(generator.dataset, generator) is not generator:
             raise Refused(f'two generators make "{generator.dataset}". Remove one.')
+        columns = [parameter.name for parameter in datasets[generator.dataset]]
+        for name in generator.shapes:
+            if name not in columns:
+                raise Refused(
+                    f'{generator} gives a shape for "{name}", which is no column of that domain in {file}; '
+                    f"{nearest(str(name), columns)}"
+                )
         for parameter in datasets[generator.dataset]:
             if parameter.steps:
                 raise Refused(

@@ -1,6 +1,7 @@
 """Parameter sweeps through generators and engines."""
 
 import copy
+import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -13,6 +14,7 @@ from tensormill.simulate.drawing import DRAWING
 from tensormill.simulate.engines.contract import Runner, StartOptions
 from tensormill.simulate.parameters import DRAW_COLUMN, SAMPLE_COLUMN
 from tensormill.simulate.plan import Plan, make_plan
+from tensormill.simulate.results import as_objects
 from tensormill.simulate.running import BatchRun
 from tensormill.simulate.samples import Scope
 from tensormill.simulate.settings import SimulateSettings
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from tensormill.toolkit import StoredDataset
 
 _BATCH_SAMPLES, _BATCH_VALUES = 8192, 1 << 20
+_USUAL_AXIS = 1000  # Batches are sized as if an axis that varies had this length.
 
 
 class Simulate(Pipeline):
@@ -45,7 +48,9 @@ class Simulate(Pipeline):
             self._round = len(self._plan.rounds) - 1
         self._number, self._this = self._round, self._plan.rounds[self._round]
         self.batch_step = max((one.batch_size or 1 for one in self._this.each), default=1)
-        self.batch_size = max(self.batch_step, min(_BATCH_SAMPLES, _BATCH_VALUES // len(self._plan.parameters)))
+        values = len(self._plan.parameters)
+        values += sum(math.prod(size or _USUAL_AXIS for size in shape) for shape in self._plan.shapes.values())
+        self.batch_size = max(self.batch_step, min(_BATCH_SAMPLES, _BATCH_VALUES // values))
         self.most_workers = self.settings.max_engines if any(one.engine for one in self._this.each) else None
 
     def items(self) -> Iterator[Item]:
@@ -56,7 +61,7 @@ class Simulate(Pipeline):
 
     def schema(self) -> dict[str, Field]:
         numbers = [SAMPLE_COLUMN, DRAW_COLUMN] if self._plan.has_groups else [SAMPLE_COLUMN]
-        return dict.fromkeys(numbers, Field("int64")) | dict.fromkeys(self._column_names(), Field("float64"))
+        return dict.fromkeys(numbers, Field("int64")) | self._plan.fields(self._column_names())
 
     def info(self) -> dict[str, Any]:
         plan = self._plan
@@ -90,7 +95,7 @@ class Simulate(Pipeline):
             runner = None
             if engine := generator.engine:
                 runner = self._runners.setdefault(engine.process_key, engine.runner(self._start_options()))
-            self._scopes.append(Scope(generator, self._plan.datasets, self._plan.seed, runner))
+            self._scopes.append(Scope(generator, self._plan, runner))
 
     def process_batch(self, batch: Batch) -> Columns:
         with timed("inputs"):
@@ -101,13 +106,14 @@ class Simulate(Pipeline):
                 with timed(stage):
                     run.compute(scope)
             else:
-                run.values |= _kept(batch, scope.names)
+                run.values |= _kept(batch, [*scope.names, *scope.shapes])
         live = run.live
         numbers = {SAMPLE_COLUMN: run.numbers[live]}
         if self._plan.has_groups:
             numbers[DRAW_COLUMN] = run.numbers[live] // self._plan.design.grid_size
         rejected = {place: error for place, error in run.rejected.items() if place < run.done}
-        return Columns(numbers | {name: one[live] for name, one in run.values.items()}, rejected, done=run.done)
+        values = {name: list(one[live]) if one.dtype == object else one[live] for name, one in run.values.items()}
+        return Columns(numbers | values, rejected, done=run.done)
 
     def note_of(self, item: Item) -> Mapping[str, Any] | None:
         if self._number and self._plan.table:
@@ -168,4 +174,5 @@ class Simulate(Pipeline):
 
 def _kept(batch: Batch, names: Sequence[str]) -> dict[str, Any]:
     assert batch.kept is not None
-    return {name: batch.kept.columns[name].to_numpy() for name in names}
+    columns, arrays = batch.kept.columns, batch.kept.arrays
+    return {name: as_objects(arrays[name]) if name in arrays else columns[name].to_numpy() for name in names}

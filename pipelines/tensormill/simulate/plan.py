@@ -1,13 +1,13 @@
 """A sweep as its settings describe it, checked before any work."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, repeat
 
-from tensormill import Refused
+from tensormill import Field, Refused
 from tensormill.simulate.design import Design, grid_size_of
-from tensormill.simulate.generators import load_generators
+from tensormill.simulate.generators import Shape, load_generators
 from tensormill.simulate.graph import Datasets, Round, rounds_of
 from tensormill.simulate.inputs import InputTable
 from tensormill.simulate.parameters import Parameter, by_dataset, read_parameters
@@ -38,6 +38,16 @@ class Plan:
         """The columns that no generator makes, in file order."""
         names = {parameter.name for parameter in (*self.design.parameters, *self.read)}
         return [parameter for parameter in self.parameters if parameter.name in names]
+
+    @property
+    def shapes(self) -> dict[str, Shape]:
+        """The columns that hold arrays."""
+        generators = (one for passed in self.rounds for one in (*passed.each, *passed.whole))
+        return {name: shape for generator in generators for name, shape in generator.shapes.items()}
+
+    def fields(self, names: Iterable[str]) -> dict[str, Field]:
+        shapes = self.shapes
+        return {name: Field("float64", shapes.get(name, ())) for name in names}
 
     @property
     def has_groups(self) -> bool:

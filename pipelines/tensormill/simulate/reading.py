@@ -1,5 +1,6 @@
 """A finished sweep, as tables by dataset and as each network's features and targets."""
 
+import math
 import os
 from typing import Any
 
@@ -43,7 +44,19 @@ class Sweep(Dataset):
     def weights(self, network: str | None = None) -> Floats:
         """[targets]: each one's weight in the loss."""
         network = self._network(network)
-        return np.array([one["weights"][network] for one in self.info["parameters"] if network in one["weights"]])
+        weights = {one["name"]: one["weights"][network] for one in self.info["parameters"] if network in one["weights"]}
+        return np.repeat(np.array([*weights.values()], np.float64), self._widths(list(weights)))
+
+    def _widths(self, names: list[str]) -> list[int]:
+        """How many columns of a matrix each field takes."""
+        shapes = {name: field.shape for name, field in self.pick(names).schema.items()}
+        for name, shape in shapes.items():
+            if None in shape:
+                raise Refused(
+                    f'"{name}" varies in shape, so it fits no matrix. Give it the role "ignore" and read it with '
+                    "batches(), or give its generator a fixed shape."
+                )
+        return [math.prod(size or 0 for size in shape) for shape in shapes.values()]
 
     def _network(self, name: str | None) -> str:
         found = [one for one in self.networks if name is None or folded(one) == folded(name)]
@@ -53,10 +66,11 @@ class Sweep(Dataset):
         return found[0]
 
     def _matrix(self, names: list[str], scaling: str | Scaling | None) -> Floats:
-        values, start = np.empty((len(self), len(names))), 0
+        widths = dict(zip(names, self._widths(names), strict=True))
+        values, start = np.empty((len(self), sum(widths.values()))), 0
         for chunk in self.pick(names).chunks() if names else ():
             columns = chunk[:]
-            values[start : start + len(chunk)] = np.stack([columns[name] for name in names], axis=1)
+            values[start : start + len(chunk)] = np.hstack([columns[name].reshape(-1, widths[name]) for name in names])
             start += len(chunk)
         if scaling is None:
             return values

@@ -10,8 +10,8 @@ from xxhash import xxh3_64_intdigest
 
 from tensormill.simulate.engines.contract import Runner
 from tensormill.simulate.generators import Generator
-from tensormill.simulate.graph import Datasets
 from tensormill.simulate.parameters import Parameter
+from tensormill.simulate.plan import Plan
 from tensormill.simulate.points import Floats
 from tensormill.toolkit import nearest
 
@@ -19,20 +19,27 @@ V = TypeVar("V")
 
 
 class Scope:
-    """What all calls of one generator share. Its inputs are the datasets that it depends on, side by side."""
+    """What all calls of one generator share. Its inputs are the datasets that it depends on, side by side.
 
-    def __init__(self, generator: Generator, datasets: Datasets, seed: int, runner: Runner | None) -> None:
+    Of the columns to compute, `names` hold numbers and `shapes` has the arrays. `places` has the inputs' numbers.
+    """
+
+    def __init__(self, generator: Generator, plan: Plan, runner: Runner | None) -> None:
+        datasets, shapes = plan.datasets, plan.shapes
         self.generator, self.runner = generator, runner
         self.columns = tuple(datasets[generator.dataset])
-        self.names = [parameter.name for parameter in self.columns]
+        self.names = [parameter.name for parameter in self.columns if parameter.name not in shapes]
+        self.shapes = {parameter.name: shapes[parameter.name] for parameter in self.columns if parameter.name in shapes}
+        self.inputs = [parameter.name for dataset in generator.depends for parameter in datasets[dataset]]
+        self.input_arrays = {name: shapes[name] for name in self.inputs if name in shapes}
         self.places: dict[str, int] = {}
         self.spans: dict[str, slice] = {}
         for dataset in generator.depends:
-            start = len(self.places)
-            self.places |= {parameter.name: place for place, parameter in enumerate(datasets[dataset], start)}
+            start, numbers = len(self.places), [one.name for one in datasets[dataset] if one.name not in shapes]
+            self.places |= {name: place for place, name in enumerate(numbers, start)}
             self.spans[dataset] = slice(start, len(self.places))
         # Each generator has streams of its own, so that it draws the same whether or not the others run.
-        self._seed, self._stream = seed, xxh3_64_intdigest(generator.dataset.encode())
+        self._seed, self._stream = plan.seed, xxh3_64_intdigest(generator.dataset.encode())
         self._engine_seed = int(self.rng().integers(2**32))
 
     def rng(self, *number: int) -> np.random.Generator:
@@ -44,17 +51,18 @@ class Scope:
 
 
 class _Inputs(Mapping[str, V]):
-    def __init__(self, scope: Scope, values: Floats) -> None:
-        self._scope, self._values = scope, values
+    _scope: Scope
+    _values: Floats
+    _arrays: Mapping[str, Any]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._scope.places)
+        return iter(self._scope.inputs)
 
     def __len__(self) -> int:
-        return len(self._scope.places)
+        return len(self._scope.inputs)
 
     def array(self, dataset: str | None = None) -> Floats:
-        """A copy of one dataset's values in file order, or of all in the order of `depends`."""
+        """A copy of one dataset's numbers in file order, or of all in the order of `depends`. Arrays are left out."""
         spans = self._scope.spans
         if dataset is not None and dataset not in spans:
             raise KeyError(f'"{dataset}" is not among the generator\'s depends; {nearest(dataset, spans)}')
@@ -75,20 +83,22 @@ class _Inputs(Mapping[str, V]):
     def _unknown(self, name: str) -> KeyError:
         if name in self._scope.spans:
             return KeyError(f'"{name}" is a dataset, not a column. Its values are .array("{name}").')
-        known = nearest(str(name), self._scope.places)
+        known = nearest(str(name), self._scope.inputs)
         return KeyError(f'"{name}" is no column of the datasets that the generator depends on; {known}')
 
 
-class Sample(_Inputs[float]):
+class Sample(_Inputs[Any]):
     """Maps each input's name to its value. `index` is the sample's number."""
 
-    def __init__(self, scope: Scope, values: Floats, index: int, /) -> None:
-        self._scope, self._values, self.index = scope, values, index
+    def __init__(self, scope: Scope, values: Floats, index: int, arrays: Mapping[str, Floats], /) -> None:
+        self._scope, self._values, self.index, self._arrays = scope, values, index, arrays
 
-    def __getitem__(self, name: str) -> float:
+    def __getitem__(self, name: str) -> Any:
         try:
             return self._values.item(self._scope.places[name])
         except KeyError:
+            if name in self._arrays:
+                return self._arrays[name].copy()
             raise self._unknown(name) from None
 
     @cached_property
@@ -97,14 +107,16 @@ class Sample(_Inputs[float]):
         return self._scope.rng(self.index)
 
 
-class Samples(_Inputs[Floats]):
-    """Maps each input's name to its values, [samples]. `index` is the samples' numbers."""
+class Samples(_Inputs[Any]):
+    """Maps each input's name to [samples, ...], or to a list of arrays that vary. `index` is the samples' numbers."""
 
-    def __init__(self, scope: Scope, values: Floats, index: NDArray[np.int64], /) -> None:
-        super().__init__(scope, values)
-        self.index = index.copy()
+    def __init__(self, scope: Scope, values: Floats, index: NDArray[np.int64], arrays: Mapping[str, Any], /) -> None:
+        self._scope, self._values, self.index, self._arrays = scope, values, index.copy(), arrays
 
-    def __getitem__(self, name: str) -> Floats:
+    def __getitem__(self, name: str) -> Any:
+        if name in self._arrays:
+            arrays = list(self._arrays[name])
+            return [one.copy() for one in arrays] if None in self._scope.input_arrays[name] else np.stack(arrays)
         if name not in self._scope.places:
             raise self._unknown(name)
         return self._values[:, self._scope.places[name]].copy()

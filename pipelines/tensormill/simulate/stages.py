@@ -39,7 +39,8 @@ def stages_up_to(round_number: int, plan: Plan, design: str, version: int) -> li
 
 def made_with(generator: Generator, plan: Plan) -> dict[str, Any]:
     files = sorted(_checksum(path) + path.name for path in generator.files)
-    declared = [generator.depends, generator.per, generator.engine and generator.engine.made_with()]
+    declared: list[Any] = [generator.depends, generator.per, generator.engine and generator.engine.made_with()]
+    declared += [sorted(generator.shapes.items())] if generator.shapes else []
     return {
         "seed": plan.seed,
         "(code)": _digest([generator.function, declared]),
