@@ -82,9 +82,10 @@ def test_a_pickle_holds_no_rows_even_after_all_were_read(dataset, rows):
 
 def test_a_pickle_reads_its_own_version_and_is_refused_once_that_is_gone(assorted, build, tmp_path):
     build(assorted[0], limit=2)
-    pickled = pickle.dumps(tensormill.open_dataset(tmp_path / "out"))
+    first = pickle.dumps(tensormill.open_dataset(tmp_path / "out"))
     build(assorted[0], limit=3)
-    assert pickle.loads(pickled).column("n").tolist() == list(range(6))
+    assert pickle.loads(first).column("n").tolist() == list(range(6))
+    pickled = pickle.dumps(tensormill.open_dataset(tmp_path / "out"))
     build(assorted[0], limit=4, keep_versions=0)
     with pytest.raises(Refused, match="is gone"):
         pickle.loads(pickled)
