@@ -33,6 +33,7 @@ lint: $(VENV)/.has-lint
 	$(BIN)/lint-imports
 
 docs: $(VENV)/.has-docs
+	$(BIN)/python docs/tools/reference.py
 	$(BIN)/mkdocs build --strict
 
 bench: $(VENV)/.has-test $(RIVALS)/.ready

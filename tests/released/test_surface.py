@@ -1,3 +1,4 @@
+import importlib
 import re
 import subprocess
 import sys
@@ -14,11 +15,18 @@ def test_the_public_names_and_flags_only_grow_and_each_addition_is_recorded():
 
 
 def test_the_manual_describes_every_public_name_and_flag():
-    words = set(re.findall(r"--[\w-]+|\w+", " ".join(page.read_text() for page in ROOT.glob("docs/*.md"))))
+    pages = [page for page in ROOT.glob("docs/*.md") if page.name != "api.md"]  # That one is made from the names.
+    words = set(re.findall(r"--[\w-]+|\w+", " ".join(page.read_text() for page in pages)))
     names = {line for line in surface.names() if "(" not in line and line.rpartition(".")[2] not in words}
     spelled = {word.replace("--no-", "--") for word in words}
     flags = {line for line in surface.flags() if line.split()[-1].replace("--no-", "--") not in spelled}
     assert sorted(names | flags) == []
+
+
+def test_the_api_reference_has_every_public_name():
+    headings = re.findall(r"^##+ `?(?:tensormill\.)?(\w+)", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
+    names = {name for module in surface.MODULES for name in importlib.import_module(module).__all__}
+    assert names - set(headings) == set(), "run make docs"
 
 
 def test_the_toolkit_loads_nothing_heavy_until_a_name_is_used():
