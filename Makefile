@@ -63,9 +63,10 @@ $(READERS)/.ready: Makefile
 	$(READERS)/bin/pip install --quiet datasets mlcroissant pillow webdataset
 	touch $@
 
-# Each `name>=version` of pyproject.toml becomes the constraint `name==version`.
+# Each `name>=version` of pyproject.toml becomes the constraint `name==version`. pip takes minutes to resolve those.
 $(LOWEST)/.ready: $(INSTALLED_FROM)
 	$(PYTHON) -m venv --clear $(LOWEST)
 	grep -oE '"[A-Za-z0-9_-]+>=[0-9.]+' pyproject.toml | sed 's/"//; s/>=/==/' > $(LOWEST)/constraints.txt
-	$(LOWEST)/bin/pip install --quiet --no-compile --constraint $(LOWEST)/constraints.txt --editable '.[test]'
+	$(LOWEST)/bin/pip install --quiet uv
+	$(LOWEST)/bin/uv pip install --quiet --system-certs --python $(LOWEST) -c $(LOWEST)/constraints.txt --editable '.[test]'
 	touch $@

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+import servers
 import tensormill
 from scripted import Killed
 from tensormill import Refused
@@ -87,6 +88,14 @@ def test_a_small_change_rewrites_few_shards_and_gives_the_files_of_a_fresh_expor
     numbers(values, out_dir=tmp_path / "fresh/out", **BOTH)
     assert files(tmp_path / "out") == files(tmp_path / "fresh/out")
     assert in_tars(tmp_path / "out") == in_parquet(tmp_path / "out") == [values[n] for n in sorted(2 * [*values])]
+
+
+def test_shards_in_a_bucket_equal_those_in_a_folder(build, numbers, s3, bucket, tmp_path, values):
+    for kept in (values, {key: value for key, value in values.items() if key > 60}):
+        build(Numbers, f"{bucket}/out", pairs=json.dumps([*kept.items()]), allow_drop=True, **BOTH)
+    numbers(kept, **BOTH)
+    servers.download(s3, f"{bucket}/out", tmp_path / "copy")
+    assert files(tmp_path / "copy") == files(tmp_path / "out")
 
 
 def test_a_stopped_export_keeps_its_finished_shards(numbers, tmp_path, values, written, monkeypatch):

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -45,7 +44,8 @@ def export_shards(
     """
     store, out, stamp = stored.store, stored.store.at(".."), dataset_stamp(stored.manifest)
     old, blank = read_records(store).get(name, Record()), replace(blank, sharding=msgspec.to_builtins(export.sharding))
-    there = {path: output for path, output in old.files.items() if is_there(out, path, output)}
+    listed = out.snapshot()
+    there = {path: output for path, output in old.files.items() if is_there(listed, path, output)}
     if (old.made_from, old.settings, old.released) == (stamp, blank.settings, False) and there == old.files:
         return
     require_intact_parts(stored, work)
@@ -80,7 +80,7 @@ def export_shards(
     files[first[0]] = Output(stamp, out.put(first[0], [first[1].encode()]))
 
     todo = [(path, cut.selection) for path, cut in cuts.items() if files[path].stored is None]
-    write, record_at = partial(_write_shard, dataset, out, export.write, plan.layout, work.scratch), 0.0
+    write, record_at = partial(_write_shard, dataset, store, export.write, plan.layout), 0.0
     for (path, _), written in zip(todo, work.map(f"export {name}", write, todo), strict=True):
         files[path] = Output(stamps[path], written)
         if (began := time.monotonic()) > record_at:
@@ -117,11 +117,11 @@ def _renumber(out: Store, moves: Mapping[str, str]) -> dict[str, str]:
 
 
 def _write_shard(
-    dataset: Dataset, out: Store, write: Callable[..., Any], layout: Layout, scratch: Path, task: tuple[str, Selection]
+    dataset: Dataset, store: Store, write: Callable[..., Any], layout: Layout, task: tuple[str, Selection]
 ) -> Stored:
     path, selection = task
-    temporary = scratch / f"{disk.token()}{disk.token()}"
+    temporary = store.at("scratch").staging() / f"{disk.token()}{disk.token()}"
     write(temporary, pieces(dataset, selection), layout)
     written = disk.inspect(temporary)
-    out.put_file(path, temporary)
+    store.at("..").put_file(path, temporary)
     return written
