@@ -136,7 +136,7 @@ class Histories(RuleBasedStateMachine):
 
         def rival():
             dataset_store(self.out).delete("lock.json")  # as when this driver has stood still for a minute
-            self.run(self.out, overwrite=True, **options)
+            self.check_against_fresh(self.run(self.out, overwrite=True, **options), limit)
 
         try:
             for overwrite in (False, True):
@@ -153,6 +153,10 @@ class Histories(RuleBasedStateMachine):
         except Unfinished as stop:
             assert "another build took this folder over" in str(stop)
             summary = read_manifest(dataset_store(self.out))
+        self.check_against_fresh(summary, limit)
+        return self.check_finished()
+
+    def check_against_fresh(self, summary, limit):
         shutil.rmtree(fresh := self.home / "fresh", ignore_errors=True)
         expected = self.run(fresh, limit=limit)
         assert (summary.digest, summary.rows, summary.mixed) == (expected.digest, expected.rows, False)
@@ -160,7 +164,6 @@ class Histories(RuleBasedStateMachine):
         lost = [[(one["key"], one["kind"]) for one in failures(dataset_store(out))] for out in (self.out, fresh)]
         assert lost[0] == lost[1]
         self.versions.setdefault(summary.version, (contents(fresh), self.npz(fresh)))
-        return self.check_finished()
 
     @precondition(lambda self: self.versions)
     @rule(pick=st.integers(0, 5), tag=st.booleans())
