@@ -11,6 +11,7 @@ from datetime import timedelta
 from functools import partial
 
 import numpy as np
+import psutil
 from tests import servers
 from tests.proxy import proxy_to
 
@@ -40,7 +41,7 @@ def run(folder, scale):
 
 def _episodes(folder, port, proxy, episodes):
     store, channels = make_store(folder / "episodes", episodes)
-    bucket = servers.new_bucket(port)
+    bucket, serving_s = servers.new_bucket(port), []
     servers.upload(port, store, f"{bucket}/raw")
 
     def build(store, out_dir):
@@ -50,20 +51,29 @@ def _episodes(folder, port, proxy, episodes):
     def afresh():
         servers.files_at(port).delete_dir_contents(f"{bucket[5:]}/out", missing_dir_ok=True)
         proxy.requests.clear()
-        return build(f"{bucket}/raw", f"{bucket}/out")
+        before_s = _serving_cpu_s()
+        built = build(f"{bucket}/raw", f"{bucket}/out")
+        serving_s.append(_serving_cpu_s() - before_s)
+        return built
 
     commands = {folder / "local": partial(build, store, folder / "local"), folder / "none": afresh}
     local, remote = measure.median_runs(commands, ROUNDS)
     assert json.loads(local.stdout)["digest"] == json.loads(remote.stdout)["digest"]
     how = f"{remote.wall_s:.1f} s against {local.wall_s:.1f} s; {episodes} episodes, {len(proxy.requests):,} requests"
     yield at_most("episodes, time over the local build", remote.wall_s / local.wall_s, 1.3, how)
-    how = f"{remote.cpu_s:.1f} s against {local.cpu_s:.1f} s"
+    how = f"{remote.cpu_s:.1f} s against {local.cpu_s:.1f} s; MinIO and the proxy took {min(serving_s):.1f} s more"
     yield Figure("episodes, the command's own CPU time over the local one", f"{remote.cpu_s / local.cpu_s:.2f}x", how)
 
     proxy.requests.clear()
     idle = build(f"{bucket}/raw", f"{bucket}/out")
     how = f"{len(proxy.requests)} requests, of which {len(proxy.fetches(f'{bucket}/raw/'))} fetch an input"
     yield Figure("episodes, nothing to do", f"{idle.wall_s:.1f} s", how)
+
+
+def _serving_cpu_s():
+    """Of this process, which runs the proxy, and of the server."""
+    processes = [psutil.Process(), *(child for child in psutil.Process().children() if child.name() == "minio")]
+    return sum(sum(process.cpu_times()[:2]) for process in processes)
 
 
 def _images(folder, port, count):

@@ -35,13 +35,15 @@ class Export:
 
     `write(dataset, folder, work)` runs on the driver and fills an empty folder, whose files then move into the
     output folder. `paths` are globs for all that it may write. It is redone when the dataset or `made_with`
-    differs. An `always` export is written whatever --export says.
+    differs. An `always` export is written whatever --export says. With `reads_arrays=False`, the arrays' checksums
+    are not checked first.
     """
 
     write: Callable[["StoredDataset", Path, Work], None]
     paths: tuple[str, ...]
     made_with: Mapping[str, Any] = field(default_factory=dict)
     always: bool = False
+    reads_arrays: bool = field(default=True, kw_only=True)
 
 
 @dataclass(frozen=True)

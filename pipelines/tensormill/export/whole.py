@@ -25,7 +25,7 @@ def export_whole(
         return
     if not overwrite:
         refuse_edited(out, old.files)
-    require_intact_parts(stored, work)
+    require_intact_parts(stored, work, arrays=export.reads_arrays)
     write_record(store, name, replace(blank, files=old.files))
     staging = work.scratch / disk.token()
     staging.mkdir()

@@ -3,6 +3,7 @@
 import contextlib
 import glob
 import posixpath
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
@@ -14,6 +15,7 @@ import xxhash
 from tensormill.store import disk, globs
 from tensormill.store.client import Client, client_for
 from tensormill.store.contract import REQUESTS_AT_ONCE, Listed, Stored, overlapped
+from tensormill.store.memory import Memory
 from tensormill.store.temporary import process_folder
 from tensormill.store.urls import joined
 
@@ -26,6 +28,8 @@ class Bucket:
     prefix: str
     _listings: dict[str, Mapping[str, Listed | None]] | None = field(default=None, compare=False)  # of a snapshot
     _uploads: tuple[ThreadPoolExecutor, list[Future[None]]] | None = field(default=None, compare=False)
+    _memory: Memory | None = field(default=None, compare=False)
+    _listing: threading.Lock = field(default_factory=threading.Lock, compare=False)
 
     is_remote: ClassVar[bool] = True
 
@@ -36,10 +40,14 @@ class Bucket:
         return Bucket, (self.bucket, self.prefix)
 
     def at(self, folder: str) -> Self:
-        return type(self)(self.bucket, posixpath.dirname(self.prefix) if folder == ".." else self._key(folder))
+        prefix = posixpath.dirname(self.prefix) if folder == ".." else self._key(folder)
+        return type(self)(self.bucket, prefix, _memory=self._memory)
+
+    def for_lock_holder(self) -> Self:
+        return replace(self, _memory=Memory())
 
     def snapshot(self) -> Self:
-        return replace(self, _listings={})
+        return replace(self, _listings={}, _listing=threading.Lock())
 
     @contextlib.contextmanager
     def putting_together(self) -> Iterator[Self]:
@@ -50,10 +58,12 @@ class Bucket:
             upload.result()
 
     def read(self, path: str) -> bytes:
-        return bytes(self._client.read(self._key(path)))
+        return bytes(self._whole(self._key(path)))
 
     def read_into(self, path: str, start: int, buffer: memoryview) -> int:
         data = memoryview(self._client.read_range(self._key(path), start, start + buffer.nbytes)).cast("B")
+        if self._memory and not start and data.nbytes < buffer.nbytes:
+            self._memory.keep(self._key(path), data)
         if data.nbytes:
             buffer.cast("B")[: data.nbytes] = data
         return data.nbytes
@@ -61,11 +71,12 @@ class Bucket:
     def mapped(self, path: str) -> Any:
         import pyarrow as pa
 
-        return pa.py_buffer(self._client.read(self._key(path)))
+        return pa.py_buffer(self._whole(self._key(path)))
 
     def put(self, path: str, pieces: Iterable[Any], *, sync: bool = True) -> Stored:
         """An upload may have to start again, so its bytes wait in memory, or in a local file if they are many."""
         held, rest = bytearray(), iter(pieces)
+        self._forget([self._key(path)])
         for piece in rest:
             if len(held) + memoryview(piece).nbytes > _MOST_HELD_BYTES:
                 spilled = self.staging() / disk.token()
@@ -77,12 +88,15 @@ class Bucket:
             self._uploads[1].append(self._uploads[0].submit(self._client.put, self._key(path), held))
         else:
             self._client.put(self._key(path), held)
+            if self._memory:
+                self._memory.keep(self._key(path), held)
         return Stored(len(held), xxhash.xxh3_64_hexdigest(held))
 
     def staging(self) -> Path:
         return process_folder()
 
     def put_file(self, path: str, finished: Path) -> None:
+        self._forget([self._key(path)])
         try:
             self._client.put(self._key(path), finished)
         finally:
@@ -110,6 +124,7 @@ class Bucket:
             return [(self._key(path, below), self._key(moves[path], below), one.size) for below, one in found]
 
         copies = [one for files in overlapped(self, files_of, moves) for one in files]
+        self._forget([key for one in copies for key in one[:2]])
         list(overlapped(self, lambda one: self._client.copy(*one), copies))
         self._client.delete([key for key, _, _ in copies])
 
@@ -122,12 +137,16 @@ class Bucket:
         if self._listings is None:
             return self._client.stat(self._key(path))
         top, _, below = path.partition("/") if "/" in path else ("", "", path)
-        if top not in self._listings:
-            self._listings[top] = dict(self._client.walk(self._key(top))) if top else self._children("")
+        with self._listing:
+            if top not in self._listings:
+                self._listings[top] = dict(self._client.walk(self._key(top))) if top else self._children("")
         return self._listings[top].get(below)
 
     def names(self, folder: str = "") -> list[str]:
-        return sorted(self._children(folder))
+        def ask() -> list[str]:
+            return sorted(self._children(folder))
+
+        return self._memory.names(self._key(folder), ask) if self._memory else ask()
 
     def matching(self, pattern: str) -> list[str]:
         words = pattern.split("/")
@@ -146,7 +165,20 @@ class Bucket:
         self.discard([path, *(f"{path}/{below}" for below, _ in self._client.walk(self._key(path)))])
 
     def discard(self, paths: Iterable[str]) -> None:
-        self._client.delete([self._key(path) for path in paths])
+        self._forget(keys := [self._key(path) for path in paths])
+        self._client.delete(keys)
+
+    def _whole(self, key: str) -> Any:
+        if self._memory and (known := self._memory.content(key)) is not None:
+            return known
+        content = self._client.read(key)
+        if self._memory:
+            self._memory.keep(key, memoryview(content))
+        return content
+
+    def _forget(self, keys: list[str]) -> None:
+        if self._memory:
+            self._memory.forget(keys)
 
     @property
     def _client(self) -> Client:

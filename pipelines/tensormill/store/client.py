@@ -206,7 +206,9 @@ def _connect(bucket: str, silence_s: float) -> Any:
         _check_aws_variables(bucket)
         if bundle := os.environ.get("AWS_CA_BUNDLE"):
             options["root_certificate"] = Path(bundle).read_bytes()
-    return from_url(bucket, client_options=options, retry_config={"max_retries": 3})
+    # Hashing each upload for its signature would cost both sides more CPU time than sending it.
+    more: Any = {"unsigned_payload": True} if bucket.startswith("s3:") else {}
+    return from_url(bucket, client_options=options, retry_config={"max_retries": 3}, **more)
 
 
 def _check_aws_variables(bucket: str) -> None:

@@ -56,6 +56,9 @@ class Store(Protocol):
     def snapshot(self) -> Self:
         """A store for many calls of `stat`. It may answer them from one listing, and so miss later changes."""
 
+    def for_lock_holder(self) -> Self:
+        """A store that may remember what only the holder of the lock changes."""
+
     def putting_together(self) -> AbstractContextManager[Self]:
         """A store whose `put` may return early. All files have arrived when the block ends, in any order."""
 

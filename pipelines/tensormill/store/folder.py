@@ -29,6 +29,9 @@ class Folder:
     def snapshot(self) -> Self:
         return self
 
+    def for_lock_holder(self) -> Self:
+        return self
+
     def putting_together(self) -> contextlib.AbstractContextManager[Self]:
         return contextlib.nullcontext(self)
 

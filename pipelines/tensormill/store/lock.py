@@ -62,7 +62,7 @@ class Lock:
         self._text = msgspec.json.encode(me)
         self._released, self._beating = threading.Event(), threading.Lock()
         self.confirm = _Confirm(store, self._text)
-        self.store = fenced(store, self.confirm)
+        self.store = fenced(store.for_lock_holder(), self.confirm)
 
     def __enter__(self) -> Self:
         try:

@@ -25,7 +25,7 @@ from tensormill.store.contract import Stored
 FOLDER, SIZE = "TENSORMILL_CACHE", "TENSORMILL_BUCKET_CACHE_GB"
 
 BLOCK_BYTES = 256 << 10
-_LONGEST_RUN = 16  # blocks in one request
+LONGEST_RUN = 16  # blocks in one request
 _IN_USE_S, _TOUCH_EVERY_S = 600.0, 60.0
 
 
@@ -40,7 +40,7 @@ class CachedFile:
         self._data, self._has = whole[:size], whole[size:]
         self.data = self._data.view()
         self.data.flags.writeable = False
-        self.is_complete = bool(self._has.all())
+        self._is_complete = False
         self.touch()
 
     def touch(self) -> None:
@@ -50,20 +50,30 @@ class CachedFile:
             with contextlib.suppress(OSError):
                 os.utime(self._path)
 
-    def gaps(self, starts: NDArray[np.int64], stops: NDArray[np.int64]) -> Iterator[tuple[int, memoryview]]:
-        """What is missing of these ranges of bytes: where each gap starts, and the memory to fill."""
-        self.is_complete = bool(self._has.all())
+    def gaps(
+        self, starts: NDArray[np.int64], stops: NDArray[np.int64], width: int = 1
+    ) -> Iterator[tuple[int, memoryview]]:
+        """What is missing of these ranges of bytes: where each gap starts, and the memory to fill.
+
+        A range that lacks a block is widened to multiples of `width` blocks.
+        """
         wanted = np.zeros(len(self._has), bool)
         for first, last in zip((starts // BLOCK_BYTES).tolist(), ((stops - 1) // BLOCK_BYTES).tolist(), strict=True):
-            wanted[first : last + 1] = True
+            if not self._has[first : last + 1].all():
+                wanted[first - first % width : last - last % width + width] = True
         edges = np.flatnonzero(np.diff(wanted & (self._has == 0), prepend=False, append=False)).tolist()
         for first, stop in zip(edges[::2], edges[1::2], strict=True):
-            for block in range(first, stop, _LONGEST_RUN):
+            for block in range(first, stop, LONGEST_RUN):
                 start = block * BLOCK_BYTES
-                yield start, self._data[start : min(block + _LONGEST_RUN, stop) * BLOCK_BYTES].data
+                yield start, self._data[start : min(block + LONGEST_RUN, stop) * BLOCK_BYTES].data
 
     def filled(self, start: int, nbytes: int) -> None:
         self._has[start // BLOCK_BYTES : -(-(start + nbytes) // BLOCK_BYTES)] = 1
+
+    @property
+    def is_complete(self) -> bool:
+        self._is_complete = self._is_complete or bool(self._has.all())
+        return self._is_complete
 
 
 def cached_file(stored: Stored) -> CachedFile | None:

@@ -1,6 +1,7 @@
 """An array's rows, in any order, from a bucket. All that one batch lacks is asked for at once."""
 
 import math
+import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -13,9 +14,10 @@ from tensormill.dataset.parts import rows_path
 from tensormill.dataset.sequence import PartSequence
 from tensormill.store.contract import overlapped
 from tensormill.training.mapped_arrays import Indices, MappedArray, by_part, locate
-from tensormill.training.part_cache import CachedFile, cached_file
+from tensormill.training.part_cache import LONGEST_RUN, CachedFile, cached_file
 
 _NEAR_BYTES, _LONGEST_BYTES = 32 << 10, 8 << 20
+_MISSES_A_DOUBLING = 16
 
 _Piece = tuple[int, NDArray[Any], Sequence[int]]
 """The step at which some of a shard's values start, the values, and which of the wanted rows lie in them."""
@@ -30,32 +32,34 @@ class _Gap(NamedTuple):
 
 
 class RemoteArray(MappedArray):
-    """A shard that has a place in the cache is mapped from there. Of any other, just the wanted rows are fetched."""
+    """A shard that has a place in the cache is mapped from there. Of any other, just the wanted rows are fetched.
+
+    A reader that keeps missing the cache will want the whole shard in the end, so its requests are made ever wider.
+    """
 
     def __init__(self, parts: PartSequence, name: str) -> None:
         super().__init__(parts, name)
         self._files: dict[int, CachedFile | None] = {}
+        self._misses, self._all_complete, self._check_at = 0, False, 0.0
         self._step_bytes = math.prod(self._field.tail) * np.dtype(self._field.dtype).itemsize
 
     def stacked(self, rows: Indices, length: int) -> NDArray[Any]:
-        owners, places = locate(self._parts, rows)
-        if not length * self._step_bytes or self._are_complete(owners):
+        if not length * self._step_bytes or self._are_complete(rows):
             return super().stacked(rows, length)
-        return np.stack(self.views(rows, places * length, np.full(len(rows), length)))
+        return np.stack(self.views(rows, locate(self._parts, rows)[1] * length, np.full(len(rows), length)))
 
     def views(self, rows: Indices, starts: Indices, lengths: Indices) -> list[NDArray[Any]]:
-        owners = locate(self._parts, rows)[0]
-        if self._are_complete(owners):
+        if self._are_complete(rows):
             return super().views(rows, starts, lengths)
         views: list[NDArray[Any]] = [np.empty(0)] * len(rows)
         gaps: list[_Gap] = []
         pieces: list[_Piece]
-        for part, wanted in by_part(owners):
+        for part, wanted in by_part(locate(self._parts, rows)[0]):
             reader, file = self._parts.new_reader(part), self._file(part)
             path, total = reader.shard_path(self._name), reader.part.arrays[self._name].total
             first, stop = starts[wanted], np.minimum(starts[wanted] + lengths[wanted], total)
             if part in self._shards:
-                missing = file.gaps(first * self._step_bytes, stop * self._step_bytes) if file else ()
+                missing = file.gaps(first * self._step_bytes, stop * self._step_bytes, self._width) if file else ()
                 gaps += [_Gap(reader, path, start, into, file) for start, into in missing]
                 pieces = [(0, self._shards[part], range(len(wanted)))]
             else:
@@ -65,6 +69,7 @@ class RemoteArray(MappedArray):
                 for member in members:
                     views[wanted[member]] = values[first[member] - at : stop[member] - at]
         _fill(gaps)
+        self._misses += len(gaps)
         return views
 
     def _pieces(self, first: Indices, stop: Indices) -> list[_Piece]:
@@ -80,11 +85,21 @@ class RemoteArray(MappedArray):
                 runs.append((start, end, [member]))
         return [(at, np.empty((end - at, *self._field.tail), self._field.dtype), some) for at, end, some in runs]
 
-    def _are_complete(self, owners: Indices) -> bool:
-        files = {part: self._file(part) for part in set(owners.tolist())}
-        for file in filter(None, files.values()):
-            file.touch()
-        return all(file.is_complete if file else part in self._shards for part, file in files.items())
+    @property
+    def _width(self) -> int:
+        return min(LONGEST_RUN, 1 << min(self._misses // _MISSES_A_DOUBLING, 8))
+
+    def _are_complete(self, rows: Indices) -> bool:
+        """Whether the shards of these rows are wholly in the cache. Once all shards are, this takes no time."""
+        if time.monotonic() > self._check_at:
+            self._check_at, files = time.monotonic() + 1, dict(self._files)
+            for file in filter(None, files.values()):
+                file.touch()
+            self._all_complete = len(files) == len(self._parts.parts) and all(map(self._is_complete, files))
+        return self._all_complete or all(map(self._is_complete, set(locate(self._parts, rows)[0].tolist())))
+
+    def _is_complete(self, part: int) -> bool:
+        return file.is_complete if (file := self._file(part)) else part in self._shards
 
     def _file(self, part: int) -> CachedFile | None:
         if part not in self._files:

@@ -108,4 +108,4 @@ def reasons_counted(stored: StoredDataset) -> Iterator[str]:
         yield f"{count:,} {status} for {rule}{':' if shown else ''}{shown} ({examples[status, rule]:.300})"
 
 
-VALIDATION = Export(_write, (_NAME,), always=True)
+VALIDATION = Export(_write, (_NAME,), always=True, reads_arrays=False)
