@@ -62,6 +62,12 @@ def test_shuffled_batches_equal_the_local_ones_and_the_cache_keeps_its_size(
     assert bool(fetched) == (gigabytes < 1)
 
 
+def test_a_warm_cache_is_read_as_a_local_file_is(url):
+    dataset = tensormill.open_dataset(url)
+    assert len(dataset[:]["image"]) == ROWS
+    assert dataset._gatherer._fields["image"].mapped._are_complete(np.arange(ROWS))
+
+
 def test_one_row_fetches_only_its_blocks(local, url, proxy):
     assert (
         tensormill.open_dataset(url, columns=["image"])[40]["image"] == make(local.parent / "raw/40")["image"]

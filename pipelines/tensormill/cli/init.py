@@ -12,6 +12,10 @@ from tensormill.cli.parser import Parser, print_json, stdout_kept_clean
 from tensormill.core.contract.settings import describe, flag_of, make_settings, setting
 from tensormill.core.contract.table_settings import TableSettings
 from tensormill.errors import Refused
+from tensormill.store.bucket_path import path_of
+from tensormill.store.client import require_reachable
+from tensormill.store.listings import listings_kept
+from tensormill.store.urls import is_url, split_url
 from tensormill.text import harmless, printable
 
 if TYPE_CHECKING:
@@ -49,19 +53,23 @@ class InitSettings(TableSettings):
 def run(arguments: Sequence[str]) -> int:
     parser = Parser("init")
     parser.add_argument("pipeline", choices=["episodes"])
-    parser.add_argument("store", type=Path, metavar="FOLDER", help="the recordings")
+    parser.add_argument("store", metavar="FOLDER", help="the recordings, in a folder or at a URL")
     parser.add_json()
     parser.add_settings("the draft", describe(InitSettings).values())
     given = parser.read(arguments)
-    store, as_json, _ = given.pop("store").expanduser(), given.pop("json"), given.pop("pipeline")
+    store, as_json, _ = path_of(given.pop("store")).expanduser(), given.pop("json"), given.pop("pipeline")
     settings = make_settings(InitSettings, given)
+    if is_url(settings.out):
+        raise Refused(f"--out {settings.out}: the spec is written to a local file. Give its path.")
+    if is_url(store):
+        require_reachable(*split_url(store))
     if settings.out.is_dir() or (settings.out.exists() and not settings.overwrite):
         raise Refused(f"{settings.out} exists. Give another --out, or add --overwrite to replace a file.")
     from tensormill.episodes.draft.guesses import draft_for
     from tensormill.episodes.draft.writing import spec_text
 
     settings.out.parent.mkdir(parents=True, exist_ok=True)
-    with stdout_kept_clean():
+    with stdout_kept_clean(), listings_kept():
         spec, guesses = draft_for(store, _choices(settings))
     settings.out.write_text(printable(spec_text(spec, settings.out.suffix)), encoding="utf-8")
     if as_json:

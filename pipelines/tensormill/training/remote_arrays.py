@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -108,7 +109,8 @@ class RemoteArray(MappedArray):
             if not math.prod(shape):
                 self._shards.setdefault(part, np.empty(shape, self._field.dtype))
             elif len(self._shards) < self._most:
-                file = cached_file(reader.part.files[reader.shard_path(self._name)])
+                stored = reader.part.files[reader.shard_path(self._name)]
+                file = cached_file(replace(stored, size=shape[0] * self._step_bytes))  # without the shard's index
             # Two threads may get here at once, and must end up with the same file, or both with none.
             self._files.setdefault(part, file)
         if (file := self._files[part]) and part not in self._shards:

@@ -1,7 +1,6 @@
 """Guess what the episodes of a store are."""
 
 import contextlib
-import os
 from collections import Counter
 from pathlib import Path
 
@@ -59,14 +58,14 @@ def guess_episodes(store: Path, choices: Choices) -> tuple[list[EpisodeLocation]
 
 def _holds_recording(path: Path) -> bool:
     return (
-        any(map(forms.is_recording, os.listdir(path))) or forms.is_ros_folder(path)
+        any(forms.is_recording(one.name) for one in path.iterdir()) or forms.is_ros_folder(path)
         if path.is_dir()
         else forms.is_recording(path.name)
     )
 
 
 def _without_labels(found: list[EpisodeLocation], choices: Choices) -> list[EpisodeLocation]:
-    return [one for one in found if not choices.labels or str(one.path) != os.path.abspath(choices.labels)]
+    return [one for one in found if not choices.labels or one.path != forms.absolute(choices.labels)]
 
 
 def _tables(store: Path, choices: Choices, suffixes: tuple[str, ...] = ()) -> list[EpisodeLocation]:

@@ -17,6 +17,7 @@ from tensormill.episodes.draft.wording import some
 from tensormill.episodes.grid.clocks import in_words
 from tensormill.episodes.grid.labels import meaning_of
 from tensormill.episodes.store import forms
+from tensormill.episodes.store.forms import is_in_bucket
 from tensormill.episodes.streams.label_tables import EVERY_EPISODE
 from tensormill.toolkit import nearest
 
@@ -119,7 +120,7 @@ def _shared(shared: SharedLabelsSurvey, choices: Choices, said: list[str]) -> tu
     whose = "every episode" if shared.episode == EVERY_EPISODE else f'the episodes that "{shared.episode}" names'
     said.append(f'Labels are "{shared.field}" of {shared.path}, for {whose}. Their rows: {_shown(_classes(counted))}.')
     where: dict[str, Any] = {
-        "file": Path(os.path.relpath(shared.path, choices.folder)).as_posix(),
+        "file": _named_from(choices.folder, shared.path),
         "episode": shared.episode,
     }
     if shared.clock:
@@ -159,3 +160,7 @@ def _classes(stream: StreamSurvey) -> dict[str, int]:
 
 def _shown(classes: Mapping[str, int]) -> str:
     return ", ".join(f'"{name}" ({rows:,})' for name, rows in list(classes.items())[:20])
+
+
+def _named_from(folder: Path, path: Path) -> str:
+    return str(path) if is_in_bucket(path) else Path(os.path.relpath(path, folder)).as_posix()

@@ -15,6 +15,7 @@ from tensormill.episodes.spec.section import Section
 from tensormill.episodes.spec.stream import STREAM_KEYS, Stream, parse_stream
 from tensormill.episodes.spec.topic import parse_topic
 from tensormill.tables import read_document
+from tensormill.toolkit import path_of
 
 SpecSource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Spec
 
@@ -34,7 +35,7 @@ def load_spec(spec: SpecSource) -> Spec:
         return spec
     if isinstance(spec, Mapping):
         return parse_spec(spec, "the spec")
-    return parse_spec(read_document(Path(spec), exact=True), os.fspath(spec), Path(spec).parent)
+    return parse_spec(read_document(path := path_of(spec), exact=True), str(path), path.parent)
 
 
 def channel_names(spec: SpecSource) -> list[str]:

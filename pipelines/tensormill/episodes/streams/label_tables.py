@@ -12,10 +12,12 @@ import pyarrow.compute as pc
 from tensormill import Refused
 from tensormill.episodes.spec.model import Spec, Stream
 from tensormill.episodes.store.episode import Episode
+from tensormill.episodes.store.forms import is_in_bucket
 from tensormill.episodes.store.listing import EpisodeLocation
 from tensormill.episodes.streams.readings import Readings
 from tensormill.episodes.streams.table import label_text, open_stream_table, stamp_cells
 from tensormill.tables import Table, plain_path
+from tensormill.toolkit import path_of
 
 DURATION = "duration"
 """The field in which an annotation says how many seconds it lasts."""
@@ -87,7 +89,8 @@ class SharedLabels:
         """The table's path counts from the first of the `folders` in which it is found."""
         stream = spec.labelling.shared
         assert stream and stream.file
-        paths = [folder / Path(stream.file).expanduser() for folder in folders]
+        named = path_of(stream.file).expanduser()
+        paths = [named] if is_in_bucket(named) else [folder / named for folder in folders]
         self.path = next((path for path in paths if path.is_file()), paths[0])
         self._by_name: defaultdict[str, list[tuple[int, Label]]] = defaultdict(list)
         self._used: set[str] = set()
