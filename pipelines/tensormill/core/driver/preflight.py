@@ -1,7 +1,8 @@
 """Try a few items on one worker before the fan-out, so that settings which fit no item are refused.
 
 This is for a pipeline that can tell only from a row's values whether its settings fit. The driver runs none of its
-code, and the worker keeps the pipeline that it has set up. Nothing is stored.
+code, and the worker keeps the pipeline that it has set up. Other workers set it up meanwhile, since loading a model
+may take long. Nothing is stored.
 """
 
 from functools import partial
@@ -20,7 +21,7 @@ from tensormill.core.worker.messages import SETUP_S, SETUP_SPAN, Run
 from tensormill.core.worker.pipeline_cache import file_tracker, in_use, ready_pipeline, tear_down
 from tensormill.dataset.ledger import FAILED
 from tensormill.errors import Outage, Refused
-from tensormill_cluster.execution.executor import Watch, Workload
+from tensormill_cluster.execution.executor import WAVE_TASKS, Watch, Workload
 
 _MOST_ITEMS = 32
 _PACKED = ("key", "packed")
@@ -32,10 +33,12 @@ def refuse_if_all_fail(session: Session, run: Run, plan: Plan) -> None:
         return
     workload = Workload("trial", partial(_tried, run=run), run.timeout_s, per_item=False)
     executor = session.executor(workload, max(1, plan.to_compute))
-    executor.submit([_spread(plan.listing)])
-    while not (ended := executor.collect(1.0)):
-        pass
-    if isinstance(refusal := ended[0][1], str):
+    others = min(executor.slots, plan.to_compute, WAVE_TASKS) - 1
+    executor.submit([_spread(plan.listing), *([] for _ in range(others))])
+    results = []
+    while executor:
+        results += [result for pages, result in executor.collect(1.0) if pages]
+    if isinstance(refusal := results[0], str):
         executor.close(partial(tear_down, run.id))
         raise Refused(refusal)
     executor.close()
