@@ -41,6 +41,7 @@ nav:
       - guarantees.md
       - changes.md
       - clusters.md
+      - buckets.md
       - upgrading.md
   - Reference:
       - command-line.md

@@ -17,6 +17,7 @@ import psutil
 import pytest
 
 import needs
+import servers
 from commands import cli, finished, started, wait_until
 from made import files, positions
 from tensormill_cluster.jobqueue.profile import examples
@@ -231,3 +232,16 @@ def test_the_drivers_script_stops_the_build_in_time_and_requeues_itself(tmp_path
     assert run(5).endswith("scontrol requeue 7\n")
     (tmp_path / "go").touch()
     assert json.loads(run(3600))["rows"] == 12
+
+
+def test_jobs_that_see_none_of_the_drivers_folders_build_from_bucket_to_bucket(s3, bucket, tmp_path):
+    settings = files.settings(tmp_path, 4, segfault=[2])
+    servers.upload(s3, tmp_path / "raw", f"{bucket}/raw")
+    hidden = f"""unshare --mount sh -c 'cd / && mount -t tmpfs none "$TMPDIR" && exec "$@"' sh {sys.executable}"""
+    site = profile(tmp_path, python=hidden, workers=1, logs=str(tmp_path / "logs"))
+    flags = ["--inputs", f"{bucket}/raw", "--function", settings["function"], "--out-dir", f"{bucket}/out"]
+    how = {"cwd": tmp_path, "env": os.environ | {"TMPDIR": str(tmp_path)}, "expect": 3}
+    ran = cli("build", "files", *flags, "--cluster", site, "--dashboard-address", "127.0.0.1:0", "--json", **how)
+    assert ran.json["rows"] == 3 and "0002.txt: crashed its worker: Segmentation fault" in ran.stderr
+    kept = "".join(path.read_text() for path in (tmp_path / "logs").rglob("*") if path.is_file())
+    assert "tls://" in kept and servers.SECRET not in kept and "PRIVATE KEY" not in kept

@@ -118,7 +118,7 @@ def depends(path: P) -> P:
     files = [given]
     if given.startswith(URL_STARTS):
         files = [str(file) for _, file in BucketPath(given).files(deep=True)] or files
-    elif os.path.isdir(given):
+    elif os.path.isdir(given):  # This also fetches a file that lies beside an input in a bucket.
         files = sorted(os.path.join(folder, name) for folder, _, names in os.walk(given) for name in names)
     if not _active:  # a script or a module that Python itself is importing: the files belong to that module
         caller = sys._getframe(1)

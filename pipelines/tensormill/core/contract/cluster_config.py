@@ -9,6 +9,7 @@ from typing import Any
 from tensormill.core.contract.options import RunOptions
 from tensormill.core.contract.settings import Setting, convert, describe
 from tensormill.errors import Refused, nearest
+from tensormill.store.urls import is_url
 from tensormill_cluster.dashboard.performance import TITLE
 from tensormill_cluster.jobqueue.profile import Profile, examples, seconds_in
 
@@ -36,6 +37,8 @@ def check_run_options(options: RunOptions) -> None:
         if not colon or not port.isdecimal() or int(port) > 65535:
             raise Refused(f'--dashboard-address "{options.dashboard_address}": give HOST:PORT, as in 127.0.0.1:8787.')
     if options.performance_report is not None:
+        if is_url(options.performance_report):
+            raise Refused(f"--performance-report {options.performance_report}: give a local path.")
         _check_report(options.performance_report)
 
 
