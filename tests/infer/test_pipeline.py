@@ -2,6 +2,7 @@ import json
 import re
 
 import numpy as np
+import onnx
 import pytest
 from numpy.testing import assert_allclose
 
@@ -164,5 +165,18 @@ def test_weights_behind_links_are_loaded_and_compared(quick, tmp_path):
     assert quick("infer", **settings).digest == plain.digest
     with open(blobs / "hash-of-weights", "r+b") as weights:
         weights.write(bytes(4))
+    with pytest.raises(Refused, match="--onnx changed"):
+        quick("infer", **settings)
+
+
+def test_the_external_weights_of_a_constant_node_are_compared(quick, tmp_path):
+    model = onnx.load(write_model(path := tmp_path / "model.onnx", SAME.replace("Identity(x)", "Add(x, shift)")))
+    shift = onnx.numpy_helper.from_array(np.float32([1, 2]), "shift")
+    model.graph.node.insert(0, onnx.helper.make_node("Constant", [], ["shift"], value=shift))
+    onnx.save(model, path, save_as_external_data=True, location="weights", size_threshold=0, convert_attribute=True)
+    settings = {"rows": str(write_rows(tmp_path / "rows.parquet", x=[[0.0, 0.0]])), "onnx": path}
+    quick("infer", **settings)
+    assert tensormill.open_dataset(tmp_path / "out")[0]["y"].tolist() == [1, 2]
+    (tmp_path / "weights").write_bytes(bytes(8))
     with pytest.raises(Refused, match="--onnx changed"):
         quick("infer", **settings)
