@@ -124,8 +124,9 @@ def key_hashes(keys: pa.Array | pa.ChunkedArray) -> Hashes:
 
 def outcomes_in(table: pa.Table) -> Iterator[tuple[int, str, Outcome]]:
     """The place, key and outcome of each entry of a ledger that has no rows."""
-    places = pc.indices_nonzero(pc.not_equal(table["outcome"], BUILT))
-    for place, entry in zip(places.to_pylist(), table.take(places).to_pylist(), strict=True):
+    # Some versions of Arrow crash if their own indices_nonzero is given an empty table.
+    places = np.flatnonzero(pc.not_equal(table["outcome"], BUILT))
+    for place, entry in zip(places.tolist(), table.take(places).to_pylist(), strict=True):
         yield place, entry["key"], Outcome(**{name: entry[name] for name in OUTCOME_COLUMNS})
 
 

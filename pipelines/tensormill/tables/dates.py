@@ -5,10 +5,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tensormill.tables.cells import Ambiguous, Cells, blanks_in, bytes_of, mask_of
+from tensormill.tables.cells import Ambiguous, Cells, blanks_in, mask_of
 from tensormill.tables.shapes import Integers, Shape, days_of, full_year, nanoseconds, shapes_matching
 from tensormill.tables.time_format import formatted_stamps, pattern_of
 
@@ -72,22 +71,10 @@ def iso_stamps(text: Any) -> Cells | None:
     for zone in (None, "UTC"):
         try:
             text[:1].cast(pa.timestamp("ns", zone))  # a cast that fails still tries every cell
-            # Older versions of Arrow wrap a year such as 9999 round in ns, so the years are checked first.
-            return typed_stamps(text.cast(pa.timestamp("ns", zone))) if _has_usual_years(text) else None
+            return typed_stamps(text.cast(pa.timestamp("ns", zone)))
         except pa.ArrowInvalid:
             continue
     return None
-
-
-def _has_usual_years(text: Any) -> bool:
-    """Whether every cell starts with a century from 17 to 21."""
-    text = text.drop_null() if text.null_count else text
-    lengths = pc.binary_length(text).to_numpy()
-    if not len(text) or lengths.min() < 2:
-        return not len(text)
-    starts, characters = np.cumsum(lengths) - lengths, np.frombuffer(bytes_of(text), np.uint8)
-    century = characters[starts].astype(np.int16) * 10 + characters[starts + 1] - 11 * ord("0")
-    return bool(century.min() >= 17 and century.max() <= 21)
 
 
 def typed_stamps(column: Any) -> Cells:

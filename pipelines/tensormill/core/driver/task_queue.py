@@ -89,7 +89,7 @@ class TaskQueue:
         listing, history, stop = self._plan.listing, self._plan.history, start + len(records)
         items, entries = _numbered(listing.read(start, stop), records["repeat"]), records["entry"]
         parts = np.searchsorted(history.starts, entries, "right") - 1
-        unreadable = pc.indices_nonzero(items["decided"].is_valid()).to_pylist()
+        unreadable = np.flatnonzero(items["decided"].is_valid()).tolist()
         decided = {start + p: msgspec.json.decode(items["decided"][p].as_py(), type=Outcome) for p in unreadable}
         return Task(
             start=start,

@@ -166,7 +166,7 @@ class RowSource(Source):
     def _listed(self, piece: Piece, name: str, learned: str) -> tuple[pa.Table, Sequence[BadRow]]:
         found = piece.described(self.key)
         keys = content_hash.as_hex(found.versions) if found.keys is None else found.keys
-        keyless = pc.indices_nonzero(pc.equal(keys.fill_null(""), "")).to_pylist()
+        keyless = np.flatnonzero(pc.equal(keys.fill_null(""), "")).tolist()
         reasons = chain(((index, f'no value in "{self.key}", the --key') for index in keyless), found.broken.items())
         decided = {index: _failure(_place(name, learned, piece, index), reason) for index, reason in reasons}
         return listed_with(keys, found.versions, decided, learned=learned), found.bad
