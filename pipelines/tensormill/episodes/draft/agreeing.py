@@ -22,12 +22,16 @@ _USUAL_STEP_NS = 5e7
 
 @dataclass(frozen=True)
 class Candidate:
-    """One way to read a table's time. It `is_first` if it is what the table alone suggests."""
+    """One way to read a table's time. It `is_first` if it is what the table alone suggests.
+
+    Labels are `from_start` if their times count from the episode's first stamp.
+    """
 
     clock: Stream
     grounds: str
     t_ns: NDArray[np.int64]
     is_first: bool
+    from_start: bool = False
 
     @property
     def span(self) -> Span:
@@ -76,7 +80,22 @@ def agreeing(
         step_ns = max(1, (anchor.span[1] - anchor.span[0]) / len(anchor.t_ns))
         same_column = anchor.clock.time == streams[leader][0].clock.time
         trials.append(((agree, firsts, same_column, -abs(math.log(step_ns / _USUAL_STEP_NS))), chosen, label))
-    return max(trials, key=lambda trial: trial[0])[1:]
+    _, chosen, label = max(trials, key=lambda trial: trial[0])
+    if label and not _label_fit(label, chosen[leader])[0]:
+        label = _from_start(labels, chosen[leader]) or label
+    return chosen, label
+
+
+def _from_start(labels: list[Candidate], anchor: Candidate) -> Candidate | None:
+    """Numbers that miss the episode on its clock, in the unit that spreads them furthest over it from its start."""
+    length_ns = anchor.span[1] - anchor.span[0]
+    fitting = [
+        one
+        for one in labels
+        if one.clock.unit != "iso" and one.span[0] >= 0 and one.span[1] <= min(length_ns, anchor.span[0] - 1)
+    ]
+    best = max(fitting, key=lambda one: one.span[1], default=None)
+    return best and replace(best, from_start=True)
 
 
 def narrowed(chunk: Chunk, column: str) -> Chunk:

@@ -1,5 +1,6 @@
 """Guess which fields of a stream become channels, and how each is put on the grid."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -10,11 +11,17 @@ from typing import Any
 from tensormill.episodes.draft.label_survey import LABEL_COLUMNS
 from tensormill.episodes.draft.stream_survey import FEW_LEVELS, FieldSurvey, StreamSurvey
 from tensormill.episodes.draft.time_column import is_named_like_time
+from tensormill.episodes.draft.time_names import words_of
 from tensormill.episodes.draft.wording import listed, plain, rounded, some
 
 CONSTANT = "it never changes"
 _GAP_STEPS = 3
 _INDEX_WORDS = ("index", "idx", "id", "seq")
+_SERIAL_WORDS = ("number", "num", "no", "nr")
+_COMPASS_WORDS = {"direction", "dir", "wd", "wdir", "winddir", "heading", "hdg", "azimuth", "bearing", "course", "cog"}
+_ANGLE_WORDS = _COMPASS_WORDS | {"yaw", "roll", "psi", "phi", "theta", "angle", "euler", "phase", "lon", "longitude"}
+_NOT_ANGLE_WORDS = {"rate", "speed", "vel", "velocity", "acc", "accel", "gyro", "std", "sd", "dev", "sigma", "var"}
+_ANGLE_RANGES = ((-math.pi, math.pi), (0, math.tau), (-180, 180), (0, 360))
 _LABEL_NAMES = (*LABEL_COLUMNS[1:3], "labels", "target", "anomaly", "activity", "fault")
 
 
@@ -32,6 +39,9 @@ def guess_channels(
         how, words = _treatment(
             field, median_low(steps_s) * hz, may_count=field.whole or not (is_topic or re.search(r"\.\d+$", name))
         )
+        if how.get("interp") != "previous" and (wrap := _angle_range(name, field)):
+            how = {"kind": "gauge", "interp": how.get("interp", "linear"), "wrap": list(wrap)}
+            words = f"an angle from {wrap[0]:.4g} to {wrap[1]:.4g}, which goes the shorter way round between samples"
         max_gap_s = plain(rounded(_GAP_STEPS * median_high(steps_s)))
         rare = f"; it is in only {some(len(field.episodes))}" * (field.episodes != stream.episodes)
         if name.lower() in _LABEL_NAMES:
@@ -56,15 +66,17 @@ def channel_name(stream: StreamSurvey, field: str, prefix: str) -> str:
 
 def why_left_out(name: str, field: FieldSurvey, stream: StreamSurvey) -> str | None:
     steps, is_topic = field.samples - len(field.episodes), bool(stream.clock and stream.clock.topic)
-    words = re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    if field.samples <= field.unreadable:
+    words = words_of(name)
+    if field.samples <= field.unreadable and not (field.unreadable and is_named_like_time(name)):
         return "it holds text, not numbers" if field.unreadable else "it is empty"
     is_stamp = is_topic and (words[-2:-1] == ["stamp"] or "timestamp" in words)
     if is_stamp or (is_named_like_time(name) and not field.falls):
         return "it is another clock"
     if field.steps_of_one == steps > 0:
         return "it only numbers the rows"
-    if field.whole and words[-1:] and words[-1] in _INDEX_WORDS and (is_topic or len(words) > 1 or not field.falls):
+    is_serial = words[-1:] and words[-1] in _SERIAL_WORDS and field.rises == steps > 0
+    is_index = words[-1:] and words[-1] in _INDEX_WORDS and (is_topic or len(words) > 1 or not field.falls)
+    if field.whole and (is_index or is_serial):
         return "its name says that it is an index or an id"
     if field.levels <= {0, 1} and field.episodes == stream.labelled != stream.episodes:
         return "it is 0 or 1 and comes only with the labels, so it may give them away"
@@ -73,7 +85,18 @@ def why_left_out(name: str, field: FieldSurvey, stream: StreamSurvey) -> str | N
     return CONSTANT if is_topic and len(field.levels) == 1 else None
 
 
-def _treatment(field: FieldSurvey, grid_steps: float, *, may_count: bool) -> tuple[dict[str, str], str]:
+def _angle_range(name: str, field: FieldSurvey) -> tuple[float, float] | None:
+    """A field that is named like an angle is one if it jumps across its range, or if it is a compass's."""
+    words = set(words_of(name))
+    if words.isdisjoint(_ANGLE_WORDS) or words & _NOT_ANGLE_WORDS or re.search(r"/ ?s(ec)?\b", name):
+        return None
+    for low, high in _ANGLE_RANGES:
+        if low - 0.01 <= field.lowest and field.highest <= high + 0.01 and field.largest_step > 0.75 * (high - low):
+            return low, high
+    return (0, 360) if words & _COMPASS_WORDS and field.lowest >= 0 and 180 < field.highest <= 360 else None
+
+
+def _treatment(field: FieldSurvey, grid_steps: float, *, may_count: bool) -> tuple[dict[str, Any], str]:
     """A counter rises again and again, and falls only at a rare reset. So may a slow gauge, but not in whole steps.
 
     `grid_steps` is the time between its samples, in steps of the grid.

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from tensormill import Refused
 from tensormill.episodes.draft.calendar_clocks import read_stamps
-from tensormill.episodes.draft.time_column import guess_clock
+from tensormill.episodes.draft.time_column import guess_clock, is_named_like_time
 from tensormill.episodes.spec.stream import Stream
 from tensormill.tables import Chunk
 
@@ -29,7 +29,9 @@ def guess_episode_by(chunk: Chunk, clock: Stream | None = None) -> str | None:
         clock = clock or guess_clock(chunk, "")[0]
         stamps = read_stamps(chunk, clock)
     except Refused:
-        return None
+        return _restarts_with(chunk)
+    if not any(map(is_named_like_time, clock.time_columns)) and clock.unit != "iso" and (unit := _restarts_with(chunk)):
+        return unit
     rows = np.flatnonzero(stamps.present)
     t_ns = stamps.values[rows]
     if len(rows) < 2 * _FEWEST_ROWS_EACH:
@@ -59,6 +61,29 @@ def guess_episode_by(chunk: Chunk, clock: Stream | None = None) -> str | None:
             found = (is_named and is_text) or (has_few and _jump_between(chunk, columns, column, rows, order, same))
         if found:
             return column
+    return None
+
+
+def _restarts_with(chunk: Chunk) -> str | None:
+    """In a table without a time: the column that takes a new value just where another starts to count rows again.
+
+    Runs of about one length are not taken, since a counter that wraps round makes those too.
+    """
+    if len(chunk) < 2 * _FEWEST_ROWS_EACH:
+        return None
+    columns = chunk.table.columns[:8]
+    for counter in columns:
+        values = chunk.numbers(counter).values
+        starts = np.flatnonzero(np.append(True, values[1:] != values[:-1] + 1))
+        lengths = np.diff(starts, append=len(values))
+        if not 3 <= len(starts) <= len(values) / _FEWEST_ROWS_EACH or (values[starts] != values[0]).any():
+            continue
+        if np.ptp(lengths[:-1]) < 0.2 * np.median(lengths):
+            continue
+        for column in columns:
+            codes = chunk.text(column).fill_null("").dictionary_encode().indices.to_numpy()
+            if np.array_equal(codes, np.repeat(np.arange(len(starts)), lengths)):
+                return column
     return None
 
 

@@ -47,6 +47,9 @@ def guess_labels(
     else:
         said.append("There are no labels, so y will be -1. If a column holds them, name it with --label.")
         return None
+    if survey.labels_from_start and "file" in where:
+        said.append("  They miss the streams' clock, so their times are counted from each episode's start. Check that.")
+        where |= {"origin": "episode"}
     classes = list(_classes(counted))
     default = choices.default_label or (
         _USUAL_DEFAULT if "end" in where and (len(classes) == 1 or _USUAL_DEFAULT in classes) else None

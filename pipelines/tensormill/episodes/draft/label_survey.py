@@ -4,11 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 from tensormill import Refused
 from tensormill.episodes.draft.agreeing import Candidate, candidates, narrowed
 from tensormill.episodes.draft.time_column import guess_clock, is_named_like_time
+from tensormill.episodes.draft.time_names import words_of
 from tensormill.episodes.spec.model import Stream
 from tensormill.episodes.store.listing import EpisodeLocation
 from tensormill.episodes.streams.groups import only_group
@@ -16,7 +18,8 @@ from tensormill.episodes.streams.label_tables import EVERY_EPISODE, names_of
 from tensormill.tables import Chunk, Dialect, Table, open_table, plain_path
 
 LABEL_COLUMNS = ("phase", "label", "class", "state")
-_STARTS, _ENDS = {"start", "begin", "onset", "from"}, {"end", "stop", "offset", "to", "finish", "until"}
+_STARTS = ("start", "beginn", "begin", "onset", "from", "anfang", "inicio", "início", "inizio", "debut", "début")
+_ENDS = ("end", "stop", "offset", "to", "finish", "until", "ende", "fin", "fim", "fine")
 
 
 @dataclass
@@ -78,12 +81,22 @@ def class_column(table: Table, given: str | None) -> str:
     return found
 
 
+def holds_intervals(table: Table, label: str | None) -> bool:
+    """Whether it has starts, ends and classes, and little else."""
+    start, end = interval_columns(table)
+    others = [column for column in table.columns if column not in (start, end)]
+    if not end or not 1 <= len(others) <= 3 or any(words_of(column) in (["time"], ["timestamp"]) for column in others):
+        return False
+    if label or table.find(*LABEL_COLUMNS):
+        return bool(table.find(*[label] if label else LABEL_COLUMNS))
+    return any(all(chunk.numbers(c).mostly_unreadable for c in others) for chunk in islice(table.chunks(), 1))
+
+
 def interval_columns(table: Table) -> tuple[str | None, str | None]:
     """The columns of starts and of ends, as far as their names show them."""
 
-    def named(words: set[str]) -> str | None:
-        split = {c: re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", c).lower()) for c in table.columns}
-        return next((column for column, own in split.items() if words.intersection(own)), None)
+    def named(words: Sequence[str]) -> str | None:
+        return next((column for column in table.columns if set(words).intersection(words_of(column))), None)
 
     start = named(_STARTS)
     return start, start and named(_ENDS)

@@ -12,7 +12,13 @@ from tensormill.episodes.draft.agreeing import Candidate, agreeing, candidates
 from tensormill.episodes.draft.choices import Choices
 from tensormill.episodes.draft.devices import guess_episode_by
 from tensormill.episodes.draft.finding import guess_episodes
-from tensormill.episodes.draft.label_survey import class_column, interval_clock, interval_columns, survey_shared_labels
+from tensormill.episodes.draft.label_survey import (
+    class_column,
+    holds_intervals,
+    interval_clock,
+    interval_columns,
+    survey_shared_labels,
+)
 from tensormill.episodes.draft.stream_survey import StreamSurvey
 from tensormill.episodes.draft.survey import LABELS, ONLY_STREAM, SURVEYED_BYTES, StoreSurvey
 from tensormill.episodes.draft.table_survey import open_for_survey, with_dialect
@@ -142,6 +148,7 @@ def _add_episode(
         label = add_recording(survey, episode, choices, label_options)
     else:
         label = _settle_clocks(survey, chunks, label_options, choices)
+    survey.labels_from_start |= bool(label and label.from_start)
     if label and shared:
         shared.clock = label.clock, label.grounds
     elif label:
@@ -170,8 +177,9 @@ def _chunks(
 ) -> Iterator[tuple[str, tuple[str, Chunk]]]:
     """Each table's key among the survey's streams, its file's name, and its rows."""
     is_lone = episode.form not in ("", *forms.ARCHIVES)
+    intervals = _table_of_intervals(survey, episode, files, choices) if several else None
     for file in files:
-        is_labels = not is_lone and forms.likeness(file) == LABELS
+        is_labels = not is_lone and (forms.likeness(file) == LABELS or file == intervals)
         if is_labels and survey.shared_labels:
             continue
         name = LABELS if is_labels else file[: len(file) - len(forms.any_suffix_of(file))] if several else ONLY_STREAM
@@ -185,6 +193,21 @@ def _chunks(
             if survey.episode_by and episode.group is not None and table.find(survey.episode_by):
                 table = only_group(table, survey.episode_by, episode.group, (episode.path, file, id(survey)))
             yield key, (file, _start_of(table, survey))
+
+
+def _table_of_intervals(survey: StoreSurvey, episode: Episode, files: list[str], choices: Choices) -> str | None:
+    """The table of labelled intervals, where no table is named "labels". As a stream, its ends would be an input."""
+    if survey.shared_labels or episode.parts or LABELS in map(forms.likeness, files):
+        return None
+    if survey.read:
+        known = survey.streams[LABELS].files if LABELS in survey.streams else ()
+        if found := next((file for file in files if file in known), None):
+            return found
+    for file in (file for file in files if forms.likeness(Path(file).stem) not in survey.streams):
+        with contextlib.suppress(Refused):
+            if holds_intervals(_open(episode, file, choices, []), choices.label):
+                return file
+    return None
 
 
 def _open(episode: Episode, file: str, choices: Choices, expected: list[str]) -> Table:

@@ -1,5 +1,6 @@
 """What a stream's tables hold, summed over the episodes that were read."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -12,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from tensormill.episodes.draft.coarse_stamps import CoarseStamps, coarse_stamps
 from tensormill.episodes.draft.decimal_marks import DecimalMarks
 from tensormill.episodes.draft.missing_codes import MissingCodes
 from tensormill.episodes.draft.table_survey import LoggerContent, with_dialect
@@ -20,6 +22,7 @@ from tensormill.episodes.draft.time_names import calendar_parts
 from tensormill.episodes.grid.labels import meaning_of
 from tensormill.episodes.grid.windows import NS_PER_S
 from tensormill.episodes.spec.stream import Stream
+from tensormill.episodes.streams.readings import spread
 from tensormill.episodes.streams.table import containers, label_text, number_cells, stamp_cells, unread_time
 from tensormill.tables import Cells, Chunk
 
@@ -38,6 +41,9 @@ class FieldSurvey:
     rises: int = 0
     falls: int = 0
     steps_of_one: int = 0
+    lowest: float = math.inf
+    highest: float = -math.inf
+    largest_step: float = 0
     whole: bool = True
     levels: set[float] = field(default_factory=set)
     gaps_s: list[float] = field(default_factory=list)
@@ -51,6 +57,8 @@ class FieldSurvey:
             self.rises += int(np.count_nonzero(steps > 0))
             self.falls += int(np.count_nonzero(steps < 0))
             self.steps_of_one += int(np.count_nonzero(steps == 1))
+            self.lowest, self.highest = min(self.lowest, values.min()), max(self.highest, values.max())
+            self.largest_step = max(self.largest_step, np.abs(steps).max(initial=0))
             self.whole &= bool((values == np.floor(values)).all())
             self.levels.update(np.unique(values)[: FEW_LEVELS + 1].tolist() if len(self.levels) <= FEW_LEVELS else ())
             self.gaps_s += _usual_step_s(t_ns)
@@ -87,6 +95,7 @@ class StreamSurvey:
     marks: DecimalMarks = field(default_factory=DecimalMarks)
     merged_labels: list[str] = field(default_factory=list)
     accounting_cell: str | None = None
+    coarse_stamps: CoarseStamps | None = None
 
     def add(self, episode: int, file: str | None, chunk: Chunk, label: str | None) -> None:
         """Raises `Refused` if the table has no time, or is ambiguous."""
@@ -103,10 +112,16 @@ class StreamSurvey:
         self._add_layout(chunk, self.clock, stamps)
         clocks += self.calendar_columns
         rows = np.flatnonzero(stamps.present)
-        rows = rows[np.argsort(stamps.values[rows], kind="stable")]
         t_ns, label = stamps.values[rows], label and chunk.table.find(label)
         names = [name for c in chunk.table.columns if c not in (*clocks, label) for name in _fields_in(chunk, c)]
-        for name, cells in [(name, self._numbers(chunk, name)) for name in names]:
+        numbers = {name: self._numbers(chunk, name) for name in names}
+        if not self.episodes:
+            self.coarse_stamps = coarse_stamps(t_ns, (cells.values[rows] for cells in numbers.values()))
+        if self.coarse_stamps and self.coarse_stamps.is_one_source:
+            t_ns = spread(t_ns, self.coarse_stamps.step_ns)
+        order = np.argsort(t_ns, kind="stable")
+        rows, t_ns = rows[order], t_ns[order]
+        for name, cells in numbers.items():
             survey = self.fields[known := self._known_as(name, chunk)]
             survey.unreadable += int(cells.unreadable.sum())
             if cells.unreadable.any() and not survey.first_unreadable:

@@ -31,6 +31,7 @@ class StoreSurvey:
     has_native: bool = False
     is_partial: bool = False
     label_end: str | None = None
+    labels_from_start: bool = False
     streams: dict[str, StreamSurvey] = field(default_factory=dict)
     columns: set[str] = field(default_factory=set)
     problems: list[str] = field(default_factory=list)

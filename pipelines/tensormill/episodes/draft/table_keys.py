@@ -32,6 +32,17 @@ def stream_keys(survey: StreamSurvey) -> tuple[dict[str, Any], list[str]]:
         )
     if survey.unread_times:
         said.append(f"{survey.unread_times:,} broken or untimed rows are dropped. The first: {survey.first_unread}.")
+    if (coarse := survey.coarse_stamps) and survey.name != "labels":
+        step_s = _exact(Fraction(coarse.step_ns, 10**9))
+        shared = f"About {coarse.rows_each:,} rows share each stamp"
+        if coarse.is_one_source:
+            keys["stamp_step_s"] = step_s
+            said.append(f"{shared}, so they are spread evenly over the {step_s} s that follow it.")
+        else:
+            said.append(
+                f"WARNING: {shared.lower()}, and only the last is kept. If they are of several devices, give "
+                f'--episode-by. If they follow one another, add "stamp_step_s": {step_s} to the stream, and raise "hz".'
+            )
     if survey.missing.counts:
         keys["missing"] = survey.missing.for_spec()
         said += survey.missing.in_words()

@@ -46,8 +46,9 @@ def guess_clock(chunk: Chunk, name: str, rate_hz: Fraction | None = None) -> tup
     for stream, grounds in () if unread else _number_clocks(chunk, base, others):
         _, rises, falls = _steps(chunk, stream)
         if rises > max(20 * falls, len(chunk) / 20):
-            return stream, grounds + "; if it only numbers the rows, give --rate" * _only_counts_rows(
-                chunk, stream.time
+            may_count = not (chunk.numbers(stream.time).values % 1 > 0).any() and not unit_named(stream.time)
+            return stream, grounds + "; if it only numbers the rows, give --rate" * (
+                may_count and "1970" not in grounds
             )
     raise _no_clock(chunk, unread, named + others)
 

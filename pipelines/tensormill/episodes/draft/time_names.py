@@ -62,21 +62,21 @@ _PARTS = {
 
 def is_named_like_time(column: str) -> bool:
     """As "Time (s)", "t_ns" and "millis" are, and "cpu_time" and "rtt_ms" are not."""
-    words = set(_words(column))
+    words = set(words_of(column))
     if words & _TIME_WORDS:
         words = words.difference(_WEAK_QUALIFIERS, *_LONG_UNIT_WORDS.values())
-    return bool(words or set(_words(column)) & _TIME_WORDS) and words <= _TIME_WORDS.union(
+    return bool(words or set(words_of(column)) & _TIME_WORDS) and words <= _TIME_WORDS.union(
         *_UNIT_WORDS.values(), _QUALIFIERS
     )
 
 
 def is_named_like_date(column: str) -> bool:
-    return not _DATE_WORDS.isdisjoint(_words(column))
+    return not _DATE_WORDS.isdisjoint(words_of(column))
 
 
 def unit_named(text: str) -> str | None:
     """The unit of time that a column's name, or its cell in a row of units, has in it."""
-    words = _words(text)
+    words = words_of(text)
     return next((unit for unit, names in (_UNIT_WORDS | _LONG_UNIT_WORDS).items() if names.intersection(words)), None)
 
 
@@ -90,5 +90,5 @@ def calendar_parts(columns: list[str]) -> dict[str, str]:
     return parts
 
 
-def _words(column: str) -> list[str]:
+def words_of(column: str) -> list[str]:
     return re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column).lower())

@@ -45,7 +45,7 @@ Columns = dict[str, NDArray[Any]]
 
 def add_recording(survey: StoreSurvey, episode: Episode, choices: Choices, labels: list[Candidate]) -> Candidate | None:
     """Returns the one of the `labels`' candidates that fits the recording best."""
-    topics = _topics_of(survey, episode)
+    topics = _topics_of(survey, episode, choices)
     options = {topic: _candidates(survey, topic, columns, choices) for topic, columns in topics.items()}
     timed = {topic: some for topic, some in options.items() if some and _is_chosen(topic, choices)}
     chosen, label = agreeing(timed, labels)
@@ -71,13 +71,13 @@ def add_recording(survey: StoreSurvey, episode: Episode, choices: Choices, label
     return label
 
 
-def _topics_of(survey: StoreSurvey, episode: Episode) -> dict[str, Columns]:
+def _topics_of(survey: StoreSurvey, episode: Episode, choices: Choices) -> dict[str, Columns]:
     """Where an episode has several recordings, such as signals and a hypnogram, a topic is from the first with it."""
     only = forms.member_for(episode.members, Stream("", "", "ns", topic="any"), "labels.csv")
     members = [only] if only else [name for name in episode.members if forms.is_recording(name) or episode.reader]
     topics: dict[str, Columns] = {}
     for member in members:
-        for topic, columns in _read_start(survey, episode, member).items():
+        for topic, columns in _read_start(survey, episode, member, choices.label).items():
             if topics.setdefault(topic, columns) is not columns:
                 remark = f'Topic "{topic}" of {member} is passed over, since another file has one of that name.'
                 survey.remarks += [remark] * (remark not in survey.remarks)
@@ -87,11 +87,11 @@ def _topics_of(survey: StoreSurvey, episode: Episode) -> dict[str, Columns]:
     return topics
 
 
-def _read_start(survey: StoreSurvey, episode: Episode, member: str) -> dict[str, Columns]:
+def _read_start(survey: StoreSurvey, episode: Episode, member: str, label: str | None) -> dict[str, Columns]:
     """Each topic's columns, of its first rows if there are many."""
     pieces, total = defaultdict[str, list[Columns]](list), 0
     try:
-        for piece in pieces_of(episode, member, Request(None, episode.group)):
+        for piece in pieces_of(episode, member, Request(None, episode.group, label)):
             for topic, found in piece.items():
                 if isinstance(found, str):
                     if topic not in survey.columns:

@@ -34,9 +34,10 @@ def disagreeing_streams(spans: Mapping[str, Span]) -> dict[str, str]:
 
 
 def disagreeing_labels(labels: Span, episode: Span) -> dict[str, str]:
-    return {
-        "clocks_disagree:labels": f"the labels {in_words(labels, 'run')}, and the streams {in_words(episode, 'run')}"
-    }
+    found = f"the labels {in_words(labels, 'run')}, and the streams {in_words(episode, 'run')}"
+    if 0 <= labels[0] <= episode[1] - episode[0]:
+        found += '; if they count from the episode\'s start, give the labels "origin": "episode"'
+    return {"clocks_disagree:labels": found}
 
 
 def in_words(span: Span, verb: str = "runs") -> str:

@@ -34,6 +34,16 @@ class Timeline:
     indexes: Integers
     ends_ns: Integers | None = None
 
+    def counted_from(self, t0_ns: int) -> "Timeline":
+        """On the streams' clock, of labels whose times count from t0."""
+
+        def moved(t_ns: Integers, unmoved: int) -> Integers:
+            near_ns = t_ns.clip(ALWAYS - min(t0_ns, 0), _NO_END - max(t0_ns, 0))  # or it would overflow
+            return np.where(t_ns == unmoved, t_ns, near_ns + t0_ns)
+
+        ends_ns = None if self.ends_ns is None else moved(self.ends_ns, _NO_END)
+        return Timeline(moved(self.starts_ns, ALWAYS), self.indexes, ends_ns)
+
     def events(self, t0_ns: int, spec: Spec) -> Integers:
         """[labels, 2]: ns after t0, and class index."""
         return np.stack([_after(self.starts_ns, t0_ns, spec), self.indexes], axis=1)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tensormill.episodes.grid import filtering
+from tensormill.episodes.grid import angles, filtering
 from tensormill.episodes.grid.interpolation import METHODS, Times, Values
 from tensormill.episodes.grid.windows import NS_PER_S, count_points, floored, snapped
 from tensormill.episodes.progress import Progress
@@ -98,16 +98,24 @@ class Resampler:
     def _values(self, alike: _Alike, grid: Times) -> Values:
         places, t, values, earlier = alike
         channel, own = self._spec.channels[places[0]], slice(earlier[0], earlier[-1])
-        if channel.method == "resample":
-            return filtering.resample(t, values, grid, channel.max_gap_ns, self._spec.windowing.hz)
         if channel.method == "counter" and own.start < own.stop:
             counts = values[:, own]
             falls = (counts[:, 1:] < counts[:, :-1]).any(axis=1) | (counts[:, 0] < self._last_counts[places])
             self._last_counts[places] = counts[:, -1]
             for place in np.compress(falls, places):
                 self.faults[f"counter_reset:{self._spec.channels[place].name}"] = "the counter falls"
-        given = values[:, own] if channel.method == "mean" else values
-        return METHODS[channel.method](t, given, grid, earlier, channel.max_gap_ns)
+
+        def on_grid(samples: Values) -> Values:
+            if channel.method == "resample":
+                return filtering.resample(t, samples, grid, channel.max_gap_ns, self._spec.windowing.hz)
+            given = samples[:, own] if channel.method == "mean" else samples
+            return METHODS[channel.method](t, given, grid, earlier, channel.max_gap_ns)
+
+        if channel.wrap is None or channel.method == "previous":
+            return on_grid(values)
+        if channel.method == "linear":
+            return angles.shorter_way(t, values, grid, earlier, channel.max_gap_ns, channel.wrap)
+        return angles.as_vectors(on_grid, values, channel.wrap)
 
     def _warn_of_aliasing(self, channel: Channel, t: Times) -> None:
         hz = float(self._spec.windowing.hz)
@@ -131,8 +139,8 @@ def _alike_channels(
     earlier, rows, groups = np.searchsorted(near, grid), {f: row for row, f in enumerate(fields)}, defaultdict(list)
     for place, channel in channels.items():
         flags = np.packbits(has_sample[rows[channel.field]]).tobytes()
-        groups[channel.method, channel.max_gap_ns, flags].append(place)
-    for (method, _, _), places in groups.items():
+        groups[channel.method, channel.max_gap_ns, channel.wrap, flags].append(place)
+    for (method, *_), places in groups.items():
         chosen, t = [rows[channels[place].field] for place in places], exact if method == "resample" else near
         values, kept = readings.values[chosen], has_sample[chosen[0]]
         if len(gaps := np.flatnonzero(~kept)) == len(t):

@@ -52,6 +52,8 @@ def series_of(episode: Episode, spec: Spec, *, needs_labels: bool = True, progre
         timeline = _timeline(episode, spec, collected, faults, needed=needs_labels and spec.labelling.required)
     spans = {name: (samples.first_ns, samples.last_ns) for name, samples in streams.items()}
     span = min(first for first, _ in spans.values()), max(last for _, last in spans.values())
+    if spec.labelling.from_start:
+        timeline = timeline.counted_from(span[0])
     clocks = disagreeing_streams({name: one for name, one in spans.items() if spec.streams[name].required})
     points = _count_points(span, sum(samples.rows for samples in streams.values()), spec, disagreeing_streams(spans))
     with timed("resample"):

@@ -32,11 +32,12 @@ Piece: TypeAlias = Mapping[str, Topic | str]
 class Request:
     """The `fields` to read of each topic, or None for a survey of everything. A reader may return more.
 
-    `group` is the HDF5 group that is the episode, where a file holds many.
+    `group` is the HDF5 group that is the episode, where a file holds many. `label` is what --label names in a survey.
     """
 
     fields: Mapping[str, Collection[str]] | None = None
     group: str | None = None
+    label: str | None = None
 
     def wants(self, topic: str) -> bool:
         return self.fields is None or topic in self.fields

@@ -20,8 +20,11 @@ def read(path: Path, request: Request) -> Iterator[Piece]:
     header = wfdb.rdheader(record, rd_segments=True)
     frame_hz = Fraction(str(header.fs))
     for suffix in annotation_files(path):
-        wanted = suffix in _USUAL_ANNOTATIONS if request.fields is None else request.wants(suffix)
-        yield {suffix: _annotations(wfdb.rdann(record, suffix), frame_hz) if wanted else NOT_ASKED}
+        # Any file would read as annotations, so a survey takes only the usual suffixes and one that the user names.
+        if request.fields is None and suffix not in (*_USUAL_ANNOTATIONS, (request.label or "").partition(".")[0]):
+            yield {suffix: "if that file holds annotations, --label with its suffix reads them"}
+        else:
+            yield {suffix: _annotations(wfdb.rdann(record, suffix), frame_hz) if request.wants(suffix) else NOT_ASKED}
     names = contract.distinct([name or f"signal_{place}" for place, name in enumerate(header.sig_name or ())])
     yield dict.fromkeys(names, NOT_ASKED)
     if places := [place for place, name in enumerate(names) if request.wants(name)]:

@@ -12,7 +12,7 @@ from tensormill.episodes.spec.section import Section
 from tensormill.episodes.spec.stream import STREAM_KEYS, parse_stream
 from tensormill.episodes.spec.topic import parse_topic
 
-NEWER_KEYS = ("topic", "from_path", "start", "end", "default", "episode", "required")
+NEWER_KEYS = ("topic", "from_path", "start", "end", "default", "episode", "required", "origin")
 LABEL_KEYS = (*STREAM_KEYS, "stream", "field", "classes", *NEWER_KEYS)
 
 
@@ -29,6 +29,7 @@ def parse_labels(
         default=-1 if default is None else classes.index(default),
         end=section.optional_text("end"),
         required=section.flag("required", True),
+        from_start=section.choice("origin", ("clock", "episode"), "clock") == "episode",
     )
     sources = [key for key in ("stream", "from_path", "topic" if "topic" in section else "file") if key in section]
     if len(sources) != 1:
@@ -39,6 +40,8 @@ def parse_labels(
     for key in ("start", "end", "episode"):
         if key in section and sources != ["file"]:
             section.refuse(f'"{key}" names a column of a "file" of labels. Remove it, or give a "file".')
+    if labelling.from_start and sources[0] in ("stream", "from_path"):
+        section.refuse('"origin" is for labels with times of their own, in a "file" or a "topic". Remove it.')
     if "from_path" in section:
         if paths is None:
             section.refuse('"from_path" names a part of "paths", which the spec lacks. Add "paths".')
@@ -52,7 +55,8 @@ def parse_labels(
     if "episode" in section:
         return None, classes, replace(labelling, shared=own, episode=section.text("episode"))
     same = (one for one in streams.values() if (one.file, one.time, one.unit) == (own.file, own.time, own.unit))
-    return own if labelling.end else replace(next(same, own), label=field), classes, labelling
+    is_apart = labelling.end or labelling.from_start
+    return own if is_apart else replace(next(same, own), label=field), classes, labelling
 
 
 def _file_of_labels(section: Section) -> Stream:

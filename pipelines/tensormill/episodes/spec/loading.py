@@ -26,7 +26,7 @@ _SPEC_KEYS = (
     "format", "hz", "window_s", "stride_s", "max_duration_s", "min_coverage", "streams", "labels", "channels",
     *_NEWER_KEYS,
 )  # fmt: skip
-_CHANNEL_KEYS = ("name", "stream", "field", "kind", "interp", "max_gap_s")
+_CHANNEL_KEYS = ("name", "stream", "field", "kind", "interp", "max_gap_s", "wrap")
 
 
 def load_spec(spec: SpecSource) -> Spec:
@@ -122,7 +122,7 @@ def _streams(top: Section, paths: PathPattern | None, version: int) -> dict[str,
         top.refuse('"streams" must name at least one stream, as in {"sensors": {"time": "t", "unit": "s"}}.')
     streams = {}
     for name, entry in entries.items():
-        section = Section(f'{top.place}: stream "{name}"', entry, (*STREAM_KEYS, "topic", "required"))
+        section = Section(f'{top.place}: stream "{name}"', entry, (*STREAM_KEYS, "topic", "required", "stamp_step_s"))
         section.printable(name)
         if "topic" in section:
             stream = parse_topic(section, name)
@@ -130,7 +130,8 @@ def _streams(top: Section, paths: PathPattern | None, version: int) -> dict[str,
             stream = parse_stream(section.with_defaults(file=name + paths.suffix), name, needs_file=True)
         else:
             stream = parse_stream(section, name, needs_file=len(entries) > 1)
-        streams[name] = replace(stream, required=section.flag("required", True))
+        step_ns = int(section.number("stamp_step_s", LONGEST_S, "0", zero=True) * NS_PER_S)
+        streams[name] = replace(stream, required=section.flag("required", True), stamp_step_ns=step_ns)
     if not any(stream.required or (stream.topic and version > 1) for stream in streams.values()):
         top.refuse('none of the "streams" is required. Give one of them "required": true.')
     return streams
@@ -148,4 +149,7 @@ def _channel(top: Section, number: int, entry: Any, streams: Mapping[str, Stream
     elif "interp" in section:
         section.refuse('a counter has no "interp". Remove it, or make the channel a gauge.')
     max_gap_s = section.number("max_gap_s", 2**63 // NS_PER_S, "0" if method == "mean" else None, zero=True)
-    return Channel(name, stream, section.text("field"), cast(Method, method), int(max_gap_s * NS_PER_S))
+    if method == "counter" and "wrap" in section:
+        section.refuse('a counter has no "wrap". Remove it, or make the channel a gauge.')
+    wrap = section.interval("wrap") if "wrap" in section else None
+    return Channel(name, stream, section.text("field"), cast(Method, method), int(max_gap_s * NS_PER_S), wrap)

@@ -21,11 +21,14 @@ LONGEST_S = 4_000_000_000
 
 @dataclass(frozen=True)
 class Channel:
+    """`wrap` is the range of an angle, whose two ends are the same direction."""
+
     name: str
     stream: str
     field: str
     method: Method
     max_gap_ns: int
+    wrap: tuple[float, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Labelling:
     """How labels are read, beyond where they are. `default` is a class index, and `end` the column of intervals' ends.
 
     `shared` is one table for all episodes, whose column `episode` names them. `from_path` is a part of `paths`.
+    With `from_start`, the labels' times count from the episode's first stamp.
     """
 
     default: int = -1
@@ -41,6 +45,7 @@ class Labelling:
     episode: str | None = None
     from_path: str | None = None
     required: bool = True
+    from_start: bool = False
 
 
 @dataclass(frozen=True)

@@ -72,6 +72,12 @@ class Section:
             self.refuse(f'"{key}" must be {"at least" if zero else "above"} 0 and at most {most:,}, not {value}.')
         return number
 
+    def interval(self, key: str) -> tuple[float, float]:
+        ends = [_exact(end) for end in value] if isinstance(value := self.get(key), list | tuple) else []
+        if len(ends) != 2 or ends[0] is None or ends[1] is None or ends[0] >= ends[1]:
+            self.refuse(f'"{key}" must be two rising numbers, such as [0, 360], not {value!r:.40}.')
+        return float(ends[0]), float(ends[1])
+
     def printable(self, name: Any) -> str:
         """Zero-width joiners and non-joiners pass: Persian, Indic scripts and emoji are spelled with them."""
         if not isinstance(name, str) or not name or not name.translate({0x200C: " ", 0x200D: " "}).isprintable():

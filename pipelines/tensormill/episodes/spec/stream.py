@@ -37,6 +37,7 @@ class Stream:
     The time is in the column `time`, with the days in `date` if that has only the time of day. Where it is split
     over several columns, `time_parts` lists them all and `time` is the first. With a `rate_hz`, `time` is "".
     `missing` pairs a column, or None for every column, with a value that means that there is no sample.
+    With a `stamp_step_ns`, rows that share a stamp are spread over that time.
     """
 
     name: str
@@ -61,6 +62,7 @@ class Stream:
     lower_labels: bool = False
     accounting_negatives: bool = False
     utc_offset_ns: int = 0
+    stamp_step_ns: int = 0
 
     @property
     def time_columns(self) -> tuple[str, ...]:

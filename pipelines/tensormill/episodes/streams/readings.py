@@ -70,6 +70,14 @@ def in_order(readings: Readings, stream: Stream) -> Readings:
     return readings.take(order[is_last]).with_faults(faults)
 
 
+def spread(t_ns: NDArray[np.int64], step_ns: int) -> NDArray[np.int64]:
+    """Of n rows in a run with one stamp, the k-th moves k / n of a step later."""
+    starts = np.flatnonzero(np.append(True, t_ns[1:] != t_ns[:-1]))
+    counts = np.diff(starts, append=len(t_ns))
+    places = np.arange(len(t_ns)) - np.repeat(starts, counts)
+    return t_ns + (places * float(step_ns) // np.repeat(counts, counts)).astype(np.int64)
+
+
 def mask_of(flags: Any) -> NDArray[np.bool_]:
     """Arrow booleans as a numpy array that may be written to, with False for null."""
     return np.array(flags.fill_null(False).to_numpy(zero_copy_only=False), bool)

@@ -6,7 +6,7 @@ any range of time can be read back.
 
 import tempfile
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import IO, Any
@@ -16,7 +16,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tensormill.episodes.spec.model import Stream
-from tensormill.episodes.streams.readings import Readings, in_order, joined
+from tensormill.episodes.streams.readings import Readings, in_order, joined, spread
 
 HELD_BYTES = 48 << 20
 """For all streams of an episode together."""
@@ -69,16 +69,28 @@ class Samples:
         self.held_bytes = 0
         self._spill = spill or Spill()
         self._held: list[Readings] = []
+        self._last_stamp: list[Readings] = []
         self._runs: list[_Run] = []
         self._codes: dict[str | None, int] = {}
 
     def add(self, piece: Readings) -> None:
         self.faults = {**piece.faults, **self.faults}
+        if self.stream.stamp_step_ns and len(piece):
+            # The rows of the last stamp wait, since the next piece may have more of them.
+            piece = joined([*self._last_stamp, piece], self.stream)
+            last = np.flatnonzero(piece.t_ns != piece.t_ns[-1]).max(initial=-1) + 1
+            self._last_stamp, piece = [piece.take(np.arange(last, len(piece)))], piece.take(np.arange(last))
+        self._hold(piece)
+
+    def _hold(self, piece: Readings) -> None:
         if len(piece):
-            self._held.append(piece)
+            step_ns = self.stream.stamp_step_ns
+            self._held.append(replace(piece, t_ns=spread(piece.t_ns, step_ns)) if step_ns else piece)
             self.held_bytes += piece.t_ns.nbytes + piece.values.nbytes
 
     def finish(self) -> None:
+        if self._last_stamp:
+            self._hold(self._last_stamp.pop())
         if self._runs:
             self.spill()
         else:
