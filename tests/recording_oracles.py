@@ -31,7 +31,12 @@ def on_grid(spec, samples):
             row[:] = np.where((a >= 0) & (grid - t[a] <= gap), v[a], np.nan)
         else:
             assert channel["interp"] == "linear"
-            row[:] = np.where((a >= 0) & (t[b] >= grid) & (t[b] - t[a] <= gap), np.interp(grid, t, v), np.nan)
+            line = np.interp(grid, t, v)
+            if "wrap" in channel:
+                low, period = channel["wrap"][0], np.ptp(channel["wrap"])
+                turning = (np.interp(grid, t, np.unwrap(v, period=period)) - low) % period + low
+                line = np.where(abs(v[b] - v[a]) > period / 2, turning, line)
+            row[:] = np.where((a >= 0) & (t[b] >= grid) & (t[b] - t[a] <= gap), line, np.nan)
     with np.errstate(over="ignore"):
         return np.where(np.isfinite(series.astype(np.float32)), series, np.nan)
 

@@ -60,6 +60,20 @@ def test_init_drafts_wrap_for_angles_alone(draft, tmp_path):
     assert wraps == {"Wind Direction": [0, 360], "yaw": [-np.pi, np.pi], "heading": [0, 360]}
 
 
+@pytest.mark.parametrize("names", ["qw,qx,qy,qz", "q_RS_w [],q_RS_x [],q_RS_y [],q_RS_z []", "q[0],q[1],q[2],q[3]"])
+def test_a_quaternion_whose_sign_flips_stays_a_rotation(draft, tmp_path, names):
+    half = np.arange(400) * 0.02
+    q = np.stack([np.cos(half), *np.outer([0.8, 0.48, 0.36], np.sin(half))], axis=1) * np.sign(np.cos(half))[:, None]
+    log = write(tmp_path / "raw/a.csv", f"time,{names}", [(k, *row) for k, row in enumerate(q)])
+    windows = tensor_windows(open_episode(log), draft(tmp_path / "raw", "--hz", 2)[0])
+    np.testing.assert_allclose(np.linalg.norm(windows.X, axis=1), 1, atol=1e-5)
+
+
+def test_a_table_without_rows_is_refused_as_such(draft, tmp_path):
+    write(tmp_path / "raw/a.csv", "time,v", [])
+    assert "a.csv: it has a header and no rows" in draft(tmp_path / "raw", expect=2)
+
+
 def test_rows_under_a_clock_of_whole_seconds_are_all_kept(draft, tmp_path):
     values = np.sin(np.arange(1000) / 17).round(4)
     log = write(tmp_path / "raw/a.csv", "time,v", [(T0 + k // 20, value) for k, value in enumerate(values)])

@@ -21,6 +21,7 @@ _SERIAL_WORDS = ("number", "num", "no", "nr")
 _COMPASS_WORDS = {"direction", "dir", "wd", "wdir", "winddir", "heading", "hdg", "azimuth", "bearing", "course", "cog"}
 _ANGLE_WORDS = _COMPASS_WORDS | {"yaw", "roll", "psi", "phi", "theta", "angle", "euler", "phase", "lon", "longitude"}
 _NOT_ANGLE_WORDS = {"rate", "speed", "vel", "velocity", "acc", "accel", "gyro", "std", "sd", "dev", "sigma", "var"}
+_QUATERNION_PART = re.compile(r"(?i)(?:(?<![a-z])q|quat|orientation|rot|attitude).*?([wxyz0-4])\]?\s*(?:[(\[].*)?$")
 _ANGLE_RANGES = ((-math.pi, math.pi), (0, math.tau), (-180, 180), (0, 360))
 _LABEL_NAMES = (*LABEL_COLUMNS[1:3], "labels", "target", "anomaly", "activity", "fault")
 
@@ -30,6 +31,7 @@ def guess_channels(
 ) -> Iterator[dict[str, Any]]:
     """A table's columns are described one by one. A topic may have hundreds of fields, so those are summed up."""
     is_topic, groups = bool(stream.clock and stream.clock.topic), defaultdict(list)
+    flipping = _flipping_quaternions(stream.fields)
     for name in {**stream.fields, **left_out}:
         if name in left_out:
             groups[f"is left out: {left_out[name]}", None if is_topic else name].append(name)
@@ -42,6 +44,9 @@ def guess_channels(
         if how.get("interp") != "previous" and (wrap := _angle_range(name, field)):
             how = {"kind": "gauge", "interp": how.get("interp", "linear"), "wrap": list(wrap)}
             words = f"an angle from {wrap[0]:.4g} to {wrap[1]:.4g}, which goes the shorter way round between samples"
+        if name in flipping:
+            how = {"kind": "gauge", "interp": "previous"}
+            words = "part of a quaternion whose sign flips, so it is held until the next sample"
         max_gap_s = plain(rounded(_GAP_STEPS * median_high(steps_s)))
         rare = f"; it is in only {some(len(field.episodes))}" * (field.episodes != stream.episodes)
         if name.lower() in _LABEL_NAMES:
@@ -83,6 +88,16 @@ def why_left_out(name: str, field: FieldSurvey, stream: StreamSurvey) -> str | N
     if is_topic and name.startswith("next_obs/"):
         return "it is the observation of the next step"
     return CONSTANT if is_topic and len(field.levels) == 1 else None
+
+
+def _flipping_quaternions(fields: Mapping[str, FieldSurvey]) -> set[str]:
+    """q and -q are one rotation, but the line between them is none. At a flip, the largest part jumps by 1 or more."""
+    quaternions = defaultdict(list)
+    for name, field in fields.items():
+        if (match := _QUATERNION_PART.search(name)) and field.lowest >= -1.01 and field.highest <= 1.01:
+            quaternions[name[: match.start(1)], name[match.end(1) :]].append(name)
+    whole = (names for names in quaternions.values() if len(names) == 4)
+    return {name for names in whole if max(fields[one].largest_step for one in names) > 0.95 for name in names}
 
 
 def _angle_range(name: str, field: FieldSurvey) -> tuple[float, float] | None:

@@ -129,6 +129,8 @@ def _unit(chunk: Chunk, column: str, numbers: Any) -> tuple[str, str]:
 
 
 def _no_clock(chunk: Chunk, unread: list[str], columns: list[str]) -> Refused:
+    if not len(chunk) and not chunk.bad:
+        return Refused(f"{chunk.table.name}: it has a header and no rows. Give a table with readings.")
     if unread:
         row = int(chunk.numbers(unread[0]).unreadable.argmax())
         return Refused(

@@ -18,7 +18,7 @@ def shorter_way(
     share = (grid[:-1] - t[before]) / np.maximum(t[after] - t[before], 1)
     turned = np.round((values.take(after, axis=1) - values.take(before, axis=1)) / period)
     result = linear(t, values, grid, earlier, max_gap_ns) - share * turned * period
-    return np.where(turned != 0, (result - low) % period + low, result)
+    return np.asarray(np.where(turned != 0, (result - low) % period + low, result))
 
 
 def as_vectors(method: Callable[[Values], Values], values: Values, wrap: tuple[float, float]) -> Values:

@@ -75,7 +75,7 @@ def spread(t_ns: NDArray[np.int64], step_ns: int) -> NDArray[np.int64]:
     starts = np.flatnonzero(np.append(True, t_ns[1:] != t_ns[:-1]))
     counts = np.diff(starts, append=len(t_ns))
     places = np.arange(len(t_ns)) - np.repeat(starts, counts)
-    return t_ns + (places * float(step_ns) // np.repeat(counts, counts)).astype(np.int64)
+    return np.asarray(t_ns + (places * float(step_ns) // np.repeat(counts, counts)).astype(np.int64))
 
 
 def mask_of(flags: Any) -> NDArray[np.bool_]:
