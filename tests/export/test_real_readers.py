@@ -124,6 +124,8 @@ def test_a_library_reads_the_rows_of_open_dataset(found, name, library):
         assert len(dataset) > 1
         for number, (value, expected) in enumerate(zip(read[library][split], dataset, strict=True)):
             assert list(value) == list(expected)
+            if "image" in expected:  # A picture is read with its channels last.
+                expected["image"] = expected["image"].transpose(1, 2, 0)
             for field in expected:
                 assert_same(value[field], expected[field], library, f"{split}, row {number}, {field}")
 
@@ -135,5 +137,6 @@ def test_arrays_and_images_are_features_of_their_own(found):
     assert features["x"] == "Array3D(shape=(2, 2, 7), dtype='int16')"
     assert features["frames"] == "Array2D(shape=(None, 2), dtype='float32')"
     assert features["embedding"] == "List(Value('float64'), length=4)"
+    assert found["media"][1]["features"]["image"].startswith("Image(")
     windows = found["episodes"][1]["features"]
     assert windows["mask"].startswith("Array2D(") and windows["y"].startswith("ClassLabel(")

@@ -29,6 +29,7 @@ class Layout:
     fields: dict[str, Field]
     images: tuple[str, ...]
     optional: tuple[str, ...]  # The arrays that some rows lack.
+    channels_first: tuple[str, ...]  # The images that are [channels, height, width].
 
 
 @dataclass(frozen=True)

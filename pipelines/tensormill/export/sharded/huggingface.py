@@ -50,17 +50,19 @@ def _row_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
 def _table(piece: Piece, layout: Layout) -> pa.Table:
     columns = {name: for_parquet(column) for name, column in piece.rows.columns.items()}
     for name, array in piece.rows.arrays.items():
-        columns[name] = _images(array) if name in layout.images else as_lists(array)
+        columns[name] = _images(array, name in layout.channels_first) if name in layout.images else as_lists(array)
     return pa.table({name: columns[name] for name in layout.fields})
 
 
-def _images(array: Ragged) -> pa.Array:
-    return pa.array([None if pixels is None else {"bytes": png_of(pixels)} for pixels in array], _IMAGE)
+def _images(array: Ragged, channels_first: bool) -> pa.Array:
+    files = [None if one is None else {"bytes": png_of(one, channels_first=channels_first)} for one in array]
+    return pa.array(files, _IMAGE)
 
 
 def _depends(layout: Layout) -> Any:
     """Parquet's lists have no fixed sizes, so shapes are only in the card."""
-    return [layout.images, [(name, field.dtype, len(field.shape)) for name, field in layout.fields.items()]]
+    types = [(name, field.dtype, len(field.shape)) for name, field in layout.fields.items()]
+    return [layout.images, layout.channels_first, types]
 
 
 def _describe(contents: Contents) -> tuple[str, str]:

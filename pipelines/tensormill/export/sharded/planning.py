@@ -27,6 +27,7 @@ from tensormill.training.dataset import Dataset
 from tensormill.training.selection import Selection
 
 _PIECES_A_TASK = 4
+_CHANNELS = (1, 2, 3, 4)
 _LABELS = ("y", "label", "tier")
 
 
@@ -88,7 +89,8 @@ def plan_shards(name: str, dataset: Dataset, sides: Mapping[str, Selection], sha
 
     cuts = {split: list(_cuts(side, measured(side), sharding.shard_bytes)) for split, side in sides.items()}
     fields = {name: _as_found(one, extents.shapes.get(name)) for name, one in dataset.schema.items()}
-    layout = Layout(fields, _images(dataset, fields, extents, sharding.images), tuple(sorted(extents.optional)))
+    images = _images(dataset, fields, extents, sharding.images)
+    layout = Layout(fields, tuple(images), tuple(sorted(extents.optional)), tuple(filter(images.get, images)))
     return Plan(cuts, layout, _classes(dataset, extents))
 
 
@@ -149,24 +151,27 @@ def _as_found(declared: Field, bounds: NDArray[np.int64] | None) -> Field:
 
 def _images(
     dataset: Dataset, fields: Mapping[str, Field], extents: _Extents, named: Sequence[str] | None
-) -> tuple[str, ...]:
-    """Those that the user named, or else the arrays that look like RGB or RGBA pictures, and those of `media`."""
+) -> dict[str, bool]:
+    """Those that the user named, or else the arrays that look like RGB or RGBA pictures, and those of `media`.
 
-    def fits(name: str, channels: Sequence[tuple[int, ...]]) -> bool:
-        one, filled = fields[name], name in extents.shapes and extents.shapes[name].all()
-        return bool(filled) and one.dtype == "uint8" and len(one.shape) > 1 and one.shape[2:] in channels
-
-    any_channels = [(), (1,), (2,), (3,), (4,)]
+    Each comes with whether its channels are first, as they are in `media`.
+    """
+    is_media, possible = dataset.info.get("kind") == "image", {}
+    for name, one in fields.items():
+        if one.dtype == "uint8" and len(one.shape) in (2, 3) and name in extents.shapes and extents.shapes[name].all():
+            may_be_first = len(one.shape) == 3 and one.shape[0] in _CHANNELS
+            may_be_last = len(one.shape) == 2 or one.shape[2] in _CHANNELS
+            if may_be_first or may_be_last:
+                possible[name] = may_be_first and (is_media or not may_be_last)
     if named is None:
-        usual = any_channels if dataset.info.get("kind") == "image" else [(3,), (4,)]
-        return tuple(name for name in fields if fits(name, usual))
+        return {name: first for name, first in possible.items() if is_media or fields[name].shape[2:] in ((3,), (4,))}
     for name in named:
-        if len(dataset) and not fits(name, any_channels):
+        if len(dataset) and name not in possible:
             raise Refused(
-                f'--image-fields: "{name}" is {fields[name]}. An image is uint8, [height, width] or [height, width, '
-                "1 to 4 channels], and is never empty. Leave the field out, and it is exported as an array."
+                f'--image-fields: "{name}" is {fields[name]}. An image is uint8 and never empty, with a height, a '
+                "width and up to 4 channels before or after them. Leave the field out, and it is exported as an array."
             )
-    return tuple(name for name in fields if name in named and len(dataset))
+    return {name: first for name, first in possible.items() if name in named}
 
 
 def _label(dataset: Dataset) -> str | None:

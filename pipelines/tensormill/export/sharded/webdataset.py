@@ -54,8 +54,7 @@ def _write(path: Path, pieces: Iterable[Piece], layout: Layout) -> None:
                 file.writelines(_member(f"{key}.{_JSON}", text.encode()))
                 for name, suffix in own.items():
                     if (value := values[name][row]) is not None:
-                        encode = png_of if name in layout.images else _npy_of if name in piece.rows.arrays else bytes
-                        file.writelines(_member(f"{key}.{suffix}", encode(value)))
+                        file.writelines(_member(f"{key}.{suffix}", _encoded(value, name, layout)))
         file.write(bytes(2 * tarfile.BLOCKSIZE))
 
 
@@ -66,9 +65,13 @@ def _member(name: str, content: bytes) -> tuple[bytes, ...]:
     return header.tobuf(encoding="utf-8"), content, bytes(-len(content) % tarfile.BLOCKSIZE)
 
 
-def _npy_of(array: NDArray[Any]) -> bytes:
+def _encoded(value: NDArray[Any] | bytes, name: str, layout: Layout) -> bytes:
+    if isinstance(value, bytes):
+        return value
+    if name in layout.images:
+        return png_of(value, channels_first=name in layout.channels_first)
     file = io.BytesIO()
-    np.save(file, array, allow_pickle=False)
+    np.save(file, value, allow_pickle=False)
     return file.getvalue()
 
 
@@ -76,6 +79,10 @@ def _as_text(value: Any) -> str:
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
     return str(value if isinstance(value, np.datetime64) else value.isoformat())
+
+
+def _depends(layout: Layout) -> Any:
+    return [suffixes_of(layout), layout.channels_first]
 
 
 def _describe(contents: Contents) -> tuple[str]:
@@ -95,4 +102,4 @@ def _describe(contents: Contents) -> tuple[str]:
     return (json.dumps(index, indent=1, ensure_ascii=False) + "\n",)
 
 
-WEBDATASET = ShardedExport("webdataset", "{split}-{number}.tar", ("index.json",), _write, suffixes_of, _describe)
+WEBDATASET = ShardedExport("webdataset", "{split}-{number}.tar", ("index.json",), _write, _depends, _describe)
