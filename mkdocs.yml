@@ -2,6 +2,7 @@ site_name: tensormill
 use_directory_urls: false  # The site then also works as plain files.
 hooks: [docs/tools/site.py]
 exclude_docs: tools/
+extra_css: [site.css]
 validation:
   omitted_files: warn
   anchors: warn
