@@ -126,6 +126,21 @@ def run_on_workers(client: "Client", function: Callable[..., T], *arguments: obj
     return client.run(function, *arguments, callback_timeout=wait_s, **how)
 
 
+def outlived_a_worker(worker: "Worker") -> bool:
+    """Return whether the task that calls this had been given to a worker that then died. Only the scheduler knows.
+
+    This is `Client.run_on_scheduler`, without the cost of a client in each worker.
+    """
+    dumps = importlib.import_module("distributed.protocol.pickle").dumps
+    request = {"function": dumps(_deaths_of), "args": dumps((worker.get_current_task(),))}
+    answer = importlib.import_module("distributed.utils").sync(worker.loop, worker.scheduler.run_function, **request)
+    return bool(answer.get("result"))
+
+
+def _deaths_of(key: Any, dask_scheduler: "Scheduler") -> int:
+    return int(dask_scheduler.tasks[key].suspicious)
+
+
 def run_on_client_loop(client: "Client", coroutine: Coroutine[Any, Any, T]) -> "Future[T]":
     """Start a coroutine on a synchronous client's event loop. The client's own methods would wait for it to end."""
     import asyncio

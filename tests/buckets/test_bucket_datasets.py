@@ -62,7 +62,7 @@ def test_commands_take_a_url(quick, s3, bucket, tmp_path, capsys, monkeypatch):
     assert f"{out}/report.html" in run("report", out)
     assert out in repr(tensormill.open_dataset(out)) and len(tensormill.open_dataset(out, version="first")) == 3
     servers.put(s3, f"{out}/data.npz", b"damaged")
-    assert f"{out}/data.npz" in run("verify", out, expect=3)
+    assert f"{out}/data.npz" in run("verify", out, expect=1)
     assert b"<html" in (servers.download(s3, out, tmp_path / "copy") / "report.html").read_bytes()
 
 

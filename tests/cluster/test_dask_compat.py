@@ -258,3 +258,13 @@ def test_add_page_transform_and_edit_progress_bars_change_the_status_page_until_
     assert components.progress_quads({state: {"my_stage": 4} for state in states})["done"] == ["7 / 30"]
     remove()
     assert components.progress_quads is original
+
+
+def test_a_task_knows_whether_it_outlived_a_worker(own):
+    def die_once():
+        from distributed import get_worker
+
+        return dask_compat.outlived_a_worker(get_worker()) or os._exit(1)
+
+    before = list(own.nthreads())
+    assert own.submit(die_once, pure=False).result(timeout=120) and list(own.nthreads()) != before

@@ -244,4 +244,5 @@ def test_jobs_that_see_none_of_the_drivers_folders_build_from_bucket_to_bucket(s
     ran = cli("build", "files", *flags, "--cluster", site, "--dashboard-address", "127.0.0.1:0", "--json", **how)
     assert ran.json["rows"] == 3 and "0002.txt: crashed its worker: Segmentation fault" in ran.stderr
     kept = "".join(path.read_text() for path in (tmp_path / "logs").rglob("*") if path.is_file())
+    assert kept.count("killed by signal 11") == 2  # Dask's own retries do not repeat the crash.
     assert "tls://" in kept and servers.SECRET not in kept and "PRIVATE KEY" not in kept

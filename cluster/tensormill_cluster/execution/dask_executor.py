@@ -150,6 +150,8 @@ def _watched(
     partition: list[_OpaqueTask[Task]], function: Callable[[Task, Watch], Result], context: _TaskContext
 ) -> list[Result]:
     (task,) = partition
+    if context.relay_topic and dask_compat.outlived_a_worker(get_worker()):  # Its breadcrumb is on another node.
+        raise TaskRestarted
     crumbs = node_folder(context.relay_topic, get_worker().nanny) if context.relay_topic else context.crumbs
     with (
         environment(context.variables),

@@ -72,7 +72,7 @@ class Target:
         self.recipe = self._with_dependencies(recipe_of(self.stages))
         self.schema = _checked_schema(self.pipeline)
         earlier = self.pipeline.earlier()
-        self.earlier = earlier and Target(earlier, store.at(EARLIER), options, scratch, dry=dry)
+        self.earlier = Target(earlier, store.at(EARLIER), options, scratch, dry=dry) if earlier else None
         self._listing: Listing | None = None
 
     def chain(self) -> list["Target"]:
