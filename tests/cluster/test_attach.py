@@ -119,6 +119,14 @@ def test_check_passes_a_fit_cluster_and_leaves_no_file(client, tmp_path, capsys)
     assert list(tmp_path.iterdir()) == []
 
 
+def test_check_takes_the_glob_that_a_build_takes(client, tmp_path, capsys):
+    (tmp_path / "a.tar").touch()
+    check = ["cluster", "check", client.scheduler.address, "--out-dir", str(tmp_path), "--inputs"]
+    assert cli.run([*check, str(tmp_path / "*.tar")]) == 0
+    assert f"ok: they see {tmp_path}/a.tar\n" in capsys.readouterr().out
+    assert cli.run([*check, str(tmp_path / "*.zip")]) == 2
+
+
 def test_other_versions_are_named_with_the_drivers(client):
     needs = Requirements.of_driver()
     older = replace(needs, versions=needs.versions | {"numpy": "1.0", "tensormill": "0.0"})

@@ -1,11 +1,13 @@
 import io
 import random
+import stat
 import tarfile
+import zipfile
 
 import pytest
 
 from made.tables import SHARD_FORMS, documents, members_of, write_shard
-from tensormill import open_dataset
+from tensormill import Refused, open_dataset, sources
 from tensormill.dataset.manifest import dataset_store
 from tensormill.dataset.status import failures
 
@@ -101,3 +103,46 @@ def test_hard_links_long_names_and_joined_tar_files_are_read(quick, tmp_path):
         {"key": "twin", "txt": b"hi", "cls": None},
         {"key": "last", "txt": b"bye", "cls": b""},
     ]
+
+
+def test_the_target_of_a_symbolic_link_is_not_taken_for_its_content(quick, tmp_path):
+    with zipfile.ZipFile(write_shard(tmp_path / "a.zip", [("a.txt", b"hi")]), "a") as archive:
+        link = zipfile.ZipInfo("b.txt")
+        link.external_attr = (stat.S_IFLNK | 0o777) << 16
+        archive.writestr(link, "a.txt")
+    with tarfile.open(write_shard(tmp_path / "a.tar", [("a.txt", b"hi")]), "a") as archive:
+        link = tarfile.TarInfo("b.txt")
+        link.type, link.linkname = tarfile.SYMTYPE, "a.txt"
+        archive.addfile(link)
+    quick("map", samples=tmp_path, function=lambda sample: {}, keep=["key", "txt"])
+    assert list(open_dataset(tmp_path / "out")) == [{"key": "a", "txt": b"hi"}] * 2
+    assert ["is a symbolic link. Pack" in why for why in reasons(tmp_path).values()] == [True, True]
+
+
+def test_a_shard_that_is_cut_within_its_first_sample_gives_no_row(quick, tmp_path):
+    write_shard(tmp_path / "a.tar", members_of(documents(2)))
+    path = write_shard(tmp_path / "b.tar", members_of(documents(2)))
+    path.write_bytes(path.read_bytes()[:1024])
+    assert quick("map", samples=tmp_path, function=lambda sample: {"members": len(sample)}).rows == 2
+    assert list(reasons(tmp_path)) == ["b.tar/d0"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "shards"),
+    [
+        ("a/{08..10}.tar", ["08.tar", "09.tar", "10.tar"]),
+        ("{b,a,b}/{09,10}.tar", ["a/09.tar", "a/10.tar", "b/09.tar", "b/10.tar"]),
+        ("{a,b}/1*.tar", ["a/10.tar", "b/10.tar"]),
+        ("[ab]/{10..10}.tar", ["a/10.tar", "b/10.tar"]),
+        ("{x,y}/1*.tar", ["10.tar"]),
+    ],
+)
+def test_braces_name_shards(quick, tmp_path, monkeypatch, pattern, shards):
+    monkeypatch.chdir(tmp_path)
+    for folder in ("a", "b", "{x,y}"):
+        (tmp_path / folder).mkdir()
+        for name in ("08", "09", "10"):
+            write_shard(tmp_path / folder / f"{name}.tar", [("s.txt", b"")])
+    assert [block.name for block in sources.samples(pattern).blocks()] == shards
+    with pytest.raises(Refused, match=r"a/11\.tar: no such file"):
+        quick("map", samples="a/{08..11}.tar", function=len)

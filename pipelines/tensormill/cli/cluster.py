@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tensormill.cli import FINISHED, REFUSED
 from tensormill.cli.parser import Parser
+from tensormill.core.changes.input_files import walk_files
 from tensormill.core.contract.cluster_config import read_target
 from tensormill.core.contract.settings import Setting, convert
 from tensormill.errors import Refused, Unfinished, nearest
@@ -60,7 +61,7 @@ def _init(parser: Parser, arguments: Sequence[str]) -> int:
 
 def _check(parser: Parser, arguments: Sequence[str]) -> int:
     parser.add_argument("cluster", metavar="PROFILE.toml|ADDRESS|scheduler.json", help="what --cluster would be")
-    parser.add_argument("--inputs", type=Path, nargs="+", default=[], metavar="PATH", help="that workers must see")
+    parser.add_argument("--inputs", type=Path, nargs="+", default=[], metavar="GLOB", help="that workers must see")
     parser.add_argument(
         "--out-dir", type=Path, default=Path(), metavar="PATH", help="that workers must write (default: this folder)"
     )
@@ -70,8 +71,7 @@ def _check(parser: Parser, arguments: Sequence[str]) -> int:
     inputs, out_dir = [path.expanduser().absolute() for path in given["inputs"]], given["out_dir"].expanduser()
     for path in filter(is_url, [*given["inputs"], out_dir]):
         raise Refused(f"{path_of(path)}: only folders are checked here. A build checks its buckets when it starts.")
-    for path in (path for path in inputs if not path.exists()):
-        raise Refused(f"--inputs {path}: no such file or folder.")
+    inputs = [path if path.exists() else next(walk_files(str(path), "--inputs"))[1] for path in inputs]
     existing = next(folder for folder in (out_dir.absolute(), *out_dir.absolute().parents) if folder.exists())
     workers = target.workers_per_job if isinstance(target, Profile) else None
     with tempfile.TemporaryDirectory(prefix=".tensormill-check-", dir=existing, ignore_cleanup_errors=True) as folder:

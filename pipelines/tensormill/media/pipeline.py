@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tensormill import Batch, Columns, Field, Item, ItemError, Pipeline, Refused, Stage, sources, timed
-from tensormill.media import shard_samples
 from tensormill.media.drawing import DRAWING
 from tensormill.media.listing import FolderListing, ManifestListing, columns_of
 from tensormill.media.settings import MediaSettings
+from tensormill.media.shard_samples import ShardSamples
 
 if TYPE_CHECKING:
     from tensormill.media.audio.rows import AudioRows
@@ -31,14 +31,15 @@ class Media(Pipeline):
         self.batch_size = self._kind.batch_size
         self._listing: ManifestListing | FolderListing
         if self._from_samples:
-            if (settings.manifest, settings.inputs, settings.folders) != (None, None, None):
-                raise Refused("--samples goes in place of --manifest and --inputs, and takes no --folders.")
-            self.source, self._listed_fields = sources.samples(settings.samples or ""), shard_samples.FIELDS
+            if (settings.manifest, settings.inputs) != (None, None):
+                raise Refused("--samples goes in place of --manifest and --inputs.")
+            self._samples = ShardSamples(settings.kind, settings.folders)
+            self.source, self._listed_fields = sources.samples(settings.samples or ""), self._samples.fields
             self._kind.look_at(None)
             return
         if settings.manifest is not None and settings.inputs is None:
             if settings.folders is not None:
-                raise Refused("--folders is for --inputs. With --manifest, give the table label and split columns.")
+                raise Refused("--folders does not go with --manifest. Give the table label and split columns.")
             self._listing = ManifestListing(settings.manifest, settings.dialect, self._kind.names)
         elif settings.inputs and settings.manifest is None:
             self._listing = FolderListing(settings.inputs, settings.kind, settings.folders)
@@ -64,8 +65,11 @@ class Media(Pipeline):
         return self._kind.fields() | self._listed_fields
 
     def stages(self) -> Sequence[Stage]:
-        """Table settings are not among them: what they change shows in the items."""
-        return [Stage(self.name, {"kind": self.settings.kind, "(version)": self.version, **self._kind.made_with()})]
+        """Table settings are not among them: what they change shows in the items. So does --folders, for files."""
+        made_with = {"kind": self.settings.kind, "(version)": self.version, **self._kind.made_with()}
+        if self._from_samples and self.settings.folders is not None:
+            made_with["folders"] = self.settings.folders
+        return [Stage(self.name, made_with)]
 
     def info(self) -> Mapping[str, Any]:
         return {"kind": self.settings.kind, **self._kind.info()}
@@ -92,13 +96,15 @@ class Media(Pipeline):
             return item.files[0], item.value
         if isinstance(item.value, str):
             raise ItemError(item.value)
-        return shard_samples.content_and_cells(item, self.settings.kind)
+        return self._samples.content_and_cells(item)
 
     def usual_exports(self) -> Sequence[str]:
         return ("npz", "hdf5")
 
     def remarks(self, stored: "StoredDataset") -> Iterable[str]:
-        return self._kind.remarks(stored, None if self._from_samples else self.items())
+        if self._from_samples:
+            return [*self._samples.remarks(stored), *self._kind.remarks(stored, None)]
+        return self._kind.remarks(stored, self.items())
 
     @classmethod
     def open(cls, stored: "StoredDataset", **options: Any) -> "Dataset":

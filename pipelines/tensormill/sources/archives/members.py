@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from tensormill.text import printable
 
+_TWICE = "is there twice, as after tar --append or --update. Unpack the shard and pack it again."
+
 
 class Member(NamedTuple):
     """A file in a shard. `problem` continues a sentence that starts with its name. A hard link has only `same_as`."""
@@ -40,7 +42,7 @@ class Samples:
 
 
 def gather(members: Iterable[Member | Cut]) -> Samples:
-    """A sample beside a cut fails if it lacks a suffix that others have, since it may have lost that member."""
+    """A sample beside a cut may have lost a member. It fails if it lacks a suffix of others, or there are none."""
     found, last = Samples(), None
     beside_cut: dict[str, str] = {}
     cuts: list[Cut] = []
@@ -71,7 +73,7 @@ def _add(found: Samples, member: Member, last: str | None) -> str | None:
     if member.same_as:
         other, other_suffix = _split(member.same_as)
         where = None if other in found.problems else found.members.get(other, {}).get(other_suffix or "")
-    problem = "is there twice" if suffix in own else member.problem if where else "is a link to no readable member"
+    problem = _TWICE if suffix in own else member.problem if where else "is a link to no readable member"
     if problem:
         found.problems.setdefault(name, f"the member {printable(member.name)} {problem}")
     own[suffix] = where or (0, 0, 0)
@@ -86,8 +88,8 @@ def _blame(found: Samples, cuts: list[Cut], suspects: dict[str, str]) -> None:
         found.members, found.problems, suspects = {}, {}, {}
         cuts = [cut]
     for name, problem in suspects.items():
-        if name in found.problems or len(found.members[name]) < len(suffixes):
-            found.problems[name] = f"the shard {problem}, so this sample is not whole and later ones may be lost"
+        if name in found.problems or len(found.members[name]) < len(suffixes) or len(found.members) == 1:
+            found.problems[name] = f"the shard {problem}, so members of this sample and later samples may be lost"
             reported.add(problem)
     found.shard_problem = " and ".join(cut.problem for cut in cuts[:3] if cut.problem not in reported)
 

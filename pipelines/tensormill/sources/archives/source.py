@@ -16,19 +16,18 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
-from tensormill.core.changes.input_files import walk_files
 from tensormill.core.contract.source import Block, Source, Values
 from tensormill.dataset.ledger import SKIPPED, Outcome
 from tensormill.errors import Refused
 from tensormill.sources.archives import tar, zips
 from tensormill.sources.archives.members import Samples, gather
+from tensormill.sources.archives.patterns import find_shards
 from tensormill.sources.open_block import held, read_unchanged, size_and_stamp
 from tensormill.sources.unreadable import listed_with, unreadable
 from tensormill.sources.values import DictValues
 from tensormill.text import printable
 
 _PAGE_ITEMS = 65_536
-_SUFFIXES = (".tar", ".tgz", ".tar.gz", ".tar.zst", ".tar.bz2", ".tar.xz", ".zip")
 _ZIP, _PLAIN, _PACKED, _SCATTERED = "zip", "plain tar", "packed tar", "packed tar with scattered samples"
 
 Places = Mapping[str, tuple[int, int]]
@@ -48,7 +47,7 @@ class SampleSource(Source):
         return "samples"
 
     def blocks(self) -> Iterator[Block]:
-        for name, path in walk_files(self.glob, "--samples", suffixes=_SUFFIXES):
+        for name, path in find_shards(self.glob):
             size, stamp = size_and_stamp(path)
             yield Block(printable(name), stamp, path, size)
 
@@ -68,9 +67,17 @@ class SampleSource(Source):
         samples: list[tuple[str, Places]] = list(map(msgspec.msgpack.decode, listed["packed"].to_pylist()))
         wanted = sorted({(first, size) for _, places in samples for first, size in places.values()})
         found = read_unchanged(block.where, block.stamp, lambda: held(block, lambda: _Shard(block)).read(wanted))
-        return DictValues(
+        return _SampleValues(
             [{"__key__": name} | {s: found[first] for s, (first, _) in places.items()} for name, places in samples]
         )
+
+
+class _SampleValues(DictValues):
+    def fields(self, names: Sequence[str] | None, by_row: bool) -> Any:
+        """A sample's `__key__` is stored as "key", so --keep takes that name too."""
+        if names and "key" in names and "__key__" not in names:
+            return DictValues([{"key": row["__key__"]} | row for row in self.each()]).fields(names, by_row)
+        return super().fields(names, by_row)
 
 
 class _Shard:

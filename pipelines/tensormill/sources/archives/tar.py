@@ -103,8 +103,10 @@ def _until_stop(stream: Unpacked) -> Iterator[Member]:
                 yield Member(info.name, info.offset_data, info.size, digest.intdigest(), "is cut short" * bool(left))
             elif info.islnk():
                 yield Member(info.name, same_as=info.linkname)
+            elif info.issym():
+                yield Member(info.name, problem="is a symbolic link. Pack the shard with tar --dereference.")
             elif not info.isdir():
-                yield Member(info.name, problem="is a link or a special file, not a plain one")
+                yield Member(info.name, problem="is a sparse or special file. Pack plain files, without --sparse.")
     except tarfile.TarError:
         return
 

@@ -1,6 +1,7 @@
 """Zip files."""
 
 import lzma
+import stat
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -43,6 +44,8 @@ def _members_in(file: BinaryIO) -> Iterator[Member | Cut]:
 
 def _member(archive: zipfile.ZipFile, index: int, info: zipfile.ZipInfo) -> Member:
     digest, name = xxhash.xxh3_64(), info.filename.replace("\\", "/")
+    if stat.S_ISLNK(info.external_attr >> 16):  # Its bytes are the path that it points to.
+        return Member(name, problem="is a symbolic link. Pack the shard without zip's --symlinks.")
     try:
         with archive.open(info) as file:
             while data := file.read(1 << 20):
