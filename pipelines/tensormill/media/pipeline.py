@@ -39,7 +39,7 @@ class Media(Pipeline):
             return
         if settings.manifest is not None and settings.inputs is None:
             if settings.folders is not None:
-                raise Refused("--folders does not go with --manifest. Give the table label and split columns.")
+                raise Refused("--folders is for --inputs and --samples. Give a manifest label and split columns.")
             self._listing = ManifestListing(settings.manifest, settings.dialect, self._kind.names)
         elif settings.inputs and settings.manifest is None:
             self._listing = FolderListing(settings.inputs, settings.kind, settings.folders)

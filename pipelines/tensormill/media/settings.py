@@ -50,7 +50,7 @@ class MediaSettings(TableSettings):
     pad_value: float | None = setting(None, help="audio: what --max-seconds pads with (default: 0)")
 
     folders: str | None = setting(
-        None, kind="selection", metavar="LEVELS", help="what the folders of --inputs are, such as split/label"
+        None, kind="selection", metavar="LEVELS", help="what the files' folders are, such as split/label"
     )
     value_range: str | None = setting(
         None, metavar="LOW:HIGH", help="image: the 16-bit, 32-bit or float values that become 0 and 255, or per-image"

@@ -16,9 +16,7 @@ _BRACES = re.compile(r"\{(?:([0-9]+)\.\.([0-9]+)|([^{}]*,[^{}]*))\}")
 def find_shards(pattern: str) -> Iterable[tuple[str, Path]]:
     """Each shard's path below the pattern's fixed prefix, and its whole path. All that braces name must be there."""
     braces = _BRACES.search(pattern)
-    if not braces or os.path.exists(
-        os.path.expanduser(pattern[: braces.end()] + pattern[braces.end() :].split("/")[0])
-    ):
+    if not braces or _is_a_real_name(pattern, braces.end()):
         return walk_files(pattern, "--samples", suffixes=_SUFFIXES)
     found = (shard for one in _expanded(pattern) for shard in walk_files(one, "--samples", suffixes=_SUFFIXES))
     folder = pattern[: pattern.rfind("/", 0, braces.start()) + 1]
@@ -26,6 +24,11 @@ def find_shards(pattern: str) -> Iterable[tuple[str, Path]]:
         prefix = str(path_of(os.path.expanduser(folder)).absolute()).rstrip("/") + "/"
         found = ((str(path).removeprefix(prefix), path) for _, path in found)
     return sorted(dict(found).items())
+
+
+def _is_a_real_name(pattern: str, after_braces: int) -> bool:
+    """Whether a file or folder has these braces in its own name."""
+    return os.path.exists(os.path.expanduser(pattern[:after_braces] + pattern[after_braces:].partition("/")[0]))
 
 
 def _expanded(pattern: str) -> Iterator[str]:
