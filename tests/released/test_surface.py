@@ -1,4 +1,3 @@
-import importlib
 import re
 import subprocess
 import sys
@@ -25,7 +24,8 @@ def test_the_manual_describes_every_public_name_and_flag():
 
 def test_the_api_reference_has_every_public_name():
     headings = re.findall(r"^##+ `?(?:tensormill\.)?(\w+)", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
-    names = {name for module in surface.MODULES for name in importlib.import_module(module).__all__}
+    paths = (line.rpartition(".") for line in surface.names() if "(" not in line)
+    names = {name for module, _, name in paths if module in surface.MODULES}
     assert names - set(headings) == set(), "run make docs"
 
 
