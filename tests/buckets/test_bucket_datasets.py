@@ -77,6 +77,7 @@ def test_a_copy_between_a_folder_and_a_bucket_is_the_same_dataset(quick, s3, buc
 
 
 def test_of_racing_writers_exactly_one_creates_a_file(bucket):
+    needs.program("minio")  # moto tests the condition and writes in two steps, so two writers can win.
     store = dataset_store(bucket)
     with ThreadPoolExecutor(8) as pool:
         for name in map(str, range(5)):
@@ -86,6 +87,7 @@ def test_of_racing_writers_exactly_one_creates_a_file(bucket):
 
 def test_of_two_drivers_that_reach_the_commit_together_exactly_one_commits(quick, bucket, proxy):
     """The first loses its lock while its commit is on the way, and both commits are then let through at once."""
+    needs.program("minio")
     store, first_is_there, both = dataset_store(bucket), threading.Event(), threading.Barrier(2, timeout=120)
 
     def hold_commits(request):
