@@ -46,7 +46,8 @@ def test_chromium_sees_status_advance_and_follows_its_link_to_the_build_page(bro
 
         def shown():
             """The items done, in the top bar and on Dask's own progress bar."""
-            bars = "Bokeh.documents.flatMap(d => [...d.all_models]).flatMap(model => model.data?.done ?? [])"
+            models = "[...(d.all_models ?? d._all_models.values())]"  # The lowest bokeh has only the second.
+            bars = f"Bokeh.documents.flatMap(d => {models}).flatMap(model => model.data?.done ?? [])"
             texts = [page.inner_text("#tensormill-build"), *page.evaluate(f"window.Bokeh ? {bars} : []")]
             return [int(found[1]) for text in texts if (found := re.search(r"(\d+) / 30", text))]
 
