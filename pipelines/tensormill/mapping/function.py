@@ -121,7 +121,10 @@ class FunctionPipeline(Pipeline):
                 logging.getLogger("tensormill").warning(
                     '%s that starts at "%s", so its items are tried one at a time.', problem, batch.items[0].key
                 )
-            raise WrongLength(f"{problem}. Return one for each item, in order.")
+            raise WrongLength(
+                f"{problem}. Return one for each item, in order. To drop items or make several rows of one, return a "
+                "list that has None or a list of dicts for each item."
+            )
 
 
 def _one_by_one(values: Any) -> Any:

@@ -27,14 +27,22 @@ def files(glob: str | os.PathLike[str]) -> "Source":
     return FileSource(text_of(glob))
 
 
-def rows(glob: str | os.PathLike[str], key: str | None = None, **dialect: str | None) -> "Source":
+def rows(
+    glob: str | os.PathLike[str],
+    key: str | None = None,
+    *,
+    column_names: Sequence[str] | None = None,
+    **dialect: str | None,
+) -> "Source":
     """Each row of Parquet, JSON lines or CSV files. A row is known by its `key` column, or else by its content.
 
-    `delimiter`, `decimal`, `encoding` and `date_order` settle what a text file leaves ambiguous.
+    `delimiter`, `decimal`, `encoding` and `date_order` settle what a text file leaves ambiguous. `column_names` are
+    for delimited text without a header; with one name, each line is a row.
     """
     from tensormill.sources.tabular.source import RowSource
 
-    return RowSource(text_of(glob), key, Dialect(**dialect))
+    names = (column_names,) if isinstance(column_names, str) else tuple(column_names or ())
+    return RowSource(text_of(glob), key, Dialect(**dialect), column_names=names)
 
 
 def samples(glob: str | os.PathLike[str]) -> "Source":

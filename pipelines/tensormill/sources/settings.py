@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from tensormill.core.contract.source import Source
 
 _SOURCES = ("files", "rows", "samples", "dataset")
-_ONLY_WITH = {"fields": "dataset"} | dict.fromkeys(("key", "delimiter", "decimal", "encoding", "date_order"), "rows")
+_ONLY_WITH = {"fields": "dataset"} | dict.fromkeys(
+    ("key", "column_names", "delimiter", "decimal", "encoding", "date_order"), "rows"
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,9 @@ class SourceSettings(TableSettings):
     )
     key: str | None = setting(
         None, kind="selection", metavar="COLUMN", help="names each of the --rows (default: a hash of its content)"
+    )
+    column_names: tuple[str, ...] | None = setting(
+        None, kind="selection", metavar="NAME", help="of the --rows, if they are CSV, TSV or lines without a header"
     )
     samples: str | None = setting(
         None, kind="selection", metavar="GLOB", help="an item is a sample in a tar or zip shard, as in WebDataset"
@@ -45,7 +50,9 @@ class SourceSettings(TableSettings):
             if getattr(self, name) is not None and given != [source]:
                 raise Refused(f"{flag_of(name)} goes with --{source}, not with --{given[0]}.")
         if self.rows is not None:
-            return sources.rows(self.rows, self.key, **vars(self.dialect)).requiring(keep)
+            return sources.rows(self.rows, self.key, column_names=self.column_names, **vars(self.dialect)).requiring(
+                keep
+            )
         if self.samples is not None:
             return sources.samples(self.samples).requiring(keep)
         if self.dataset is not None:

@@ -16,6 +16,10 @@ _DATUM = re.compile(r"[-+−]?[.,]?\d[\d.,:/ +\-TZeE]*")
 _EXCEL_HINT = re.compile(rb'"?sep=(.)"?\s*', re.IGNORECASE)
 
 
+class NoHeader(Refused):
+    """None of the first lines of a file can be its column names."""
+
+
 @dataclass(frozen=True)
 class Layout:
     """The column names, and the rules for the rows from `first_line` on. `sample` is the first of those rows."""
@@ -56,7 +60,7 @@ def find_layout(head: list[tuple[int, bytes]], delimiter: str | None, expect: Se
     if best is None:
         wish = f" such as {', '.join(expect)}" if expect else ""
         found = "no header in its first lines" if any(line.strip() for _, line in head) else "it is empty"
-        raise Refused(f"{name}: {found}. A table starts with a line of column names{wish}.")
+        raise NoHeader(f"{name}: {found}. A table starts with a line of column names{wish}.")
     return best[1]
 
 

@@ -92,7 +92,10 @@ def join(left: Dataset, right: Dataset) -> Joined:
         return _matched(left, right, lefts, rights, mine, theirs)
     here, there = left.stored.folder.parent, right.stored.folder.parent
     if MADE_FROM not in right.info:
-        raise Refused(f"{there} was not made from the rows of a dataset, so it cannot be joined to {here}.")
+        raise Refused(
+            f"{there} was not made from the rows of a dataset, so it cannot be joined to {here}. Build it with "
+            f"--dataset {here} as its source, and have that dataset --keep the fields that it needs."
+        )
     raise Refused(
         f"{there} was made from other rows than {here} now has. Build it again. If it was made from another dataset, "
         "join that one first."

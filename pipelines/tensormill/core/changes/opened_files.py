@@ -1,7 +1,8 @@
 """Record the files that the user's code opens for reading.
 
 Python raises an audit event before it opens a file. The hook for it is installed on first use, cannot be removed, and
-returns at once while nothing is recorded. Libraries that open files from C raise no event, so `depends` names those.
+returns at once while nothing is recorded. Libraries that open files from C raise no event, so `depends` names those,
+apart from the few that `native_loaders` adapts.
 """
 
 import contextlib
@@ -14,6 +15,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from tensormill.core.changes import native_loaders
 from tensormill.core.changes.user_modules import is_installed
 from tensormill.store.bucket_path import BucketPath
 from tensormill.store.copies import COPIES, absolute, is_among_copies
@@ -180,6 +182,7 @@ def _listening() -> list[_Recorder]:
 @functools.cache
 def _install_hook() -> None:
     sys.addaudithook(_hook)
+    native_loaders.install()
     os.register_at_fork(after_in_child=_active.clear)
 
 

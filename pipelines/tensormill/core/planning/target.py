@@ -115,7 +115,10 @@ class Target:
                     source, self._blocks, self.store, into, work, options.limit, trust_stamps=not options.checksum
                 )
             if not len(self._listing):
-                raise Refused(f"{self.name} found no items. Check the input paths and selection settings.")
+                raise Refused(
+                    f"{self.name} found no items. Check the input paths and selection settings, and that the inputs "
+                    "are not empty."
+                )
         return self._listing
 
     def listing_stamp(self, work: Work) -> str:

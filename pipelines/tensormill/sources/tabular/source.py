@@ -15,6 +15,7 @@ import xxhash
 from tensormill.core.changes.input_files import walk_files
 from tensormill.core.contract.source import Block, Source, Values
 from tensormill.dataset.ledger import Outcome
+from tensormill.errors import Refused
 from tensormill.sources import content_hash
 from tensormill.sources.open_block import held, read_unchanged, release, size_and_stamp
 from tensormill.sources.tabular import delimited, json_lines, parquet
@@ -31,6 +32,7 @@ BLOCK_BYTES = 8 << 20
 _PAGE_ITEMS = 65_536
 _JSON_LINES = (".jsonl", ".ndjson")
 _TEXT = (*_JSON_LINES, ".json", ".csv", ".tsv")
+_LINES = (".txt", ".txt.gz", ".txt.zst")
 _SUFFIXES = (".parquet", ".pq", *(suffix + packing for suffix in _TEXT for packing in ("", ".gz", ".zst")))
 
 
@@ -42,25 +44,26 @@ class RowSource(Source):
     key: str | None = None
     dialect: Dialect = field(default_factory=Dialect)
     kept: tuple[str, ...] = ()
+    column_names: tuple[str, ...] = ()
 
     @property
     def numbers_repeats(self) -> bool:
         return self.key is None
 
     def settings(self) -> Mapping[str, Any]:
-        return {"rows": self.glob, "key": self.key, **vars(self.dialect)}
+        return {"rows": self.glob, "key": self.key, "column_names": self.column_names or None, **vars(self.dialect)}
 
     def requiring(self, names: Sequence[str]) -> Self:
         return replace(self, kept=tuple(names))
 
     def identity(self) -> Any:
-        return ["rows", self.key, vars(self.dialect), self.kept]
+        return ["rows", self.key, vars(self.dialect), self.kept, *self.column_names]
 
     def info(self) -> Mapping[str, Any]:
         return {"numbered_keys": True} if self.key is None else {}
 
     def blocks(self) -> Iterator[Block]:
-        for name, path in walk_files(self.glob, "--rows", suffixes=_SUFFIXES):
+        for name, path in walk_files(self.glob, "--rows", suffixes=_SUFFIXES + _LINES * (len(self.column_names) == 1)):
             size, stamp = size_and_stamp(path)
             for span, span_size in self._spans(path, size):
                 name_in_file = f"{printable(name)} {span.row_group} {span.byte_range}"
@@ -86,7 +89,9 @@ class RowSource(Source):
         """The lines of a CSV file that are no rows come last, so that an item's index is also its row's."""
         name, span = block.where
         form = self._format(span)
-        learned = delimited.learn(span.path, self.dialect, self._expected) if form == "delimited" else form
+        learned = (
+            delimited.learn(span.path, self.dialect, self._expected, self.column_names) if form == "delimited" else form
+        )
         tables: list[pa.Table] = []
         bad: list[BadRow] = []
         unchecked = form != "json lines" or not (span.byte_range or (0,))[0]
@@ -146,6 +151,10 @@ class RowSource(Source):
         # The encoding of the rest does not matter for two characters of ASCII, and finding it may read the whole file.
         encoding = "utf-8" if head_only else self.dialect.encoding
         start = b"".join(next(read_line_blocks(span.path, encoding), b"")[:4096].split())
+        if self.column_names and start:
+            if _is_named_json(span.path) or ".json" in span.path.suffixes:
+                raise Refused(f"{span.path} is JSON, which names its own columns. Leave out --column-names.")
+            return "delimited"
         if start.startswith((b"[{", b"[]")):
             return "json array"
         return "json lines" if not start or start.startswith(b"{") or _is_named_json(span.path) else "delimited"
@@ -161,7 +170,7 @@ class RowSource(Source):
             return json_lines.pieces(span, self.dialect.encoding)
         if learned == "json array":
             return json_lines.array_pieces(span.path, self.dialect.encoding)
-        return delimited.pieces(span.path, self.dialect, self._expected, learned)
+        return delimited.pieces(span.path, self.dialect, self._expected, self.column_names, learned)
 
     def _listed(self, piece: Piece, name: str, learned: str) -> tuple[pa.Table, Sequence[BadRow]]:
         found = piece.described(self.key)
