@@ -28,6 +28,8 @@ if ends_at=$(SLURM_TIME_FORMAT=%s squeue --noheader --jobs "$SLURM_JOB_ID" --for
 fi
 
 # SIGTERM makes the build cancel its workers' jobs and let go of the output folder.
+# After scancel, the trap keeps this script alive until then, since Slurm kills what a finished script leaves.
+trap : TERM
 timeout --foreground --signal=TERM "$run_s" tensormill "$@"
 status=$?
 

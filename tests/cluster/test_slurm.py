@@ -234,6 +234,32 @@ def test_the_drivers_script_stops_the_build_in_time_and_requeues_itself(tmp_path
     assert json.loads(run(3600))["rows"] == 12
 
 
+def test_a_cancelled_driver_stops_in_good_order_although_it_gets_sigterm_twice(tmp_path):
+    """Slurm signals the script and every process below it, and `timeout` passes its own signal on."""
+    (tmp_path / "tensormill").write_text(f"""#!{sys.executable}
+import os, signal, time
+from tensormill import cli
+
+def build(arguments):
+    try:
+        os.killpg(0, signal.SIGTERM)
+        time.sleep(60)
+    finally:
+        signal.raise_signal(signal.SIGTERM)
+        print("cleaned up", flush=True)
+
+cli._dispatch = build
+cli.main()
+""")
+    (tmp_path / "squeue").write_text("#!/bin/sh\necho NONE")
+    for name in ("tensormill", "squeue"):
+        (tmp_path / name).chmod(0o755)
+    variables = os.environ | {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
+    command = ["bash", examples()["slurm-driver"]]
+    ran = subprocess.run(command, env=variables, text=True, capture_output=True, start_new_session=True)
+    assert (ran.returncode, ran.stdout) == (130, "cleaned up\n")
+
+
 def test_jobs_that_see_none_of_the_drivers_folders_build_from_bucket_to_bucket(s3, bucket, tmp_path):
     settings = files.settings(tmp_path, 4, segfault=[2])
     servers.upload(s3, tmp_path / "raw", f"{bucket}/raw")

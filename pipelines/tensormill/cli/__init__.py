@@ -75,9 +75,12 @@ def _dispatch(arguments: Sequence[str]) -> int:
 
 
 def _interrupt(number: int, frame: object) -> None:
-    """The first signal stops in good order. Another ends the process at once, which is just as safe."""
-    for each in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(each, lambda number, frame: os._exit(INTERRUPTED))
+    """The first signal stops in good order. Ctrl-C then ends the process at once, which is just as safe.
+
+    Another SIGTERM does not: Slurm sends one to each process of a job, and `timeout` passes its own on.
+    """
+    signal.signal(signal.SIGINT, lambda number, frame: os._exit(INTERRUPTED))
+    signal.signal(signal.SIGTERM, lambda number, frame: None)  # Child processes would inherit SIG_IGN.
     raise KeyboardInterrupt
 
 
