@@ -113,3 +113,19 @@ def test_a_functions_arrays_get_a_value_for_each_channel(quick, tmp_path, shape,
         found, values = dataset.statistics(axes=asked)["a"], np.concatenate(flat, axis=-1)
         assert np.shape(found.mean) == values.shape[:-1]
         np.testing.assert_allclose([found.mean, found.std], [values.mean(-1), values.std(-1)])
+
+
+@pytest.mark.parametrize(("shape", "channels"), [((64, 96), 96), ((50, 3), 3), ((3, 50), 3)])
+def test_declared_tokens_or_frames_have_their_channels_last(quick, tmp_path, shape, channels):
+    class Declared(tensormill.Pipeline):
+        def items(self):
+            return [tensormill.Item("one")]
+
+        def schema(self):
+            return {"a": tensormill.Field("float64", shape)}
+
+        def process(self, item):
+            return {"a": np.ones(shape)}
+
+    quick(Declared)
+    assert tensormill.open_dataset(tmp_path / "out").statistics()["a"].mean.shape == (channels,)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from tensormill.training.dataset import Dataset
 
 _REAL = ("bool", "int", "uint", "float")
-_MOST_COLOURS = 4
+_MOST_COLOURS, _FEW_CHANNELS = 4, 16
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,10 @@ def _usual_axis(name: str, field: "Field", size: Callable[[int], int | None]) ->
         if last is not None and last <= _MOST_COLOURS < (first or math.inf):
             return 2
         return None if first is None else 0
-    if first is not None and (last is None or first < last or name == "X"):
+    if first is not None and (last is None or name == "X"):
+        return 0
+    # A declared [tokens, features] or [frames, bands] is often wider than it is long.
+    if first is not None and first < (last or 0) and (field.shape[0] is None or first <= _FEW_CHANNELS):
         return 0
     return None if last is None else 1
 
