@@ -14,6 +14,7 @@ from tensormill.tables.records import NO_DELIMITER, fitted, read_records
 from tensormill.tables.splitting import RowRules, split_rows
 
 _HEAD_LINES = 300
+_CLEAR_MAJORITY = 20
 _QUOTED = re.compile(rb' *"(?:[^"]++|"")*+" *')
 
 
@@ -31,16 +32,21 @@ def headless_delimiter(path: Path, dialect: Dialect, width: int) -> str:
 
 
 def is_unquoted_tsv(path: Path, encoding: str | None) -> bool:
-    """Whether every line has as many tabs, and most cells that hold a quote are not quoted as CSV would have them."""
+    """Whether every line has as many tabs, and most cells that hold a quote are not quoted as CSV would have them.
+
+    Only blocks with quotes are looked at, and only until they leave no doubt.
+    """
     counts: set[int] = set()
     stray = 0
     for block in read_line_blocks(path, encoding):
-        lines = block.split(b"\n")
+        lines = block.split(b"\n") if b'"' in block else []
         counts.update(line.count(b"\t") for line in lines if line)
         if len(counts) > 1:
             return False
         cells = (cell for line in lines if b'"' in line for cell in line.split(b"\t") if b'"' in cell)
         stray += sum(-1 if _QUOTED.fullmatch(cell) else 1 for cell in cells)
+        if abs(stray) >= _CLEAR_MAJORITY:
+            break
     return stray > 0
 
 
