@@ -37,6 +37,7 @@ docs: $(VENV)/.has-docs
 	$(BIN)/mkdocs build --strict
 
 bench: $(VENV)/.has-test $(RIVALS)/.ready
+	$(BIN)/pip install --quiet webdataset
 	$(BIN)/python -m compileall -q pipelines cluster benchmarks
 	RIVALS_PYTHON=$(abspath $(RIVALS))/bin/python $(BIN)/python -m benchmarks $(ARGS)
 
@@ -51,7 +52,7 @@ $(VENV)/.has-%: $(INSTALLED_FROM) | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	touch $@
 
-# These bring pandas, which Dask imports wherever it finds it, so they get an environment of their own.
+# The tools that the benchmarks compare with are large and pin their own versions, so they are kept apart.
 $(RIVALS)/.ready: $(INSTALLED_FROM)
 	$(PYTHON) -m venv $(RIVALS)
 	$(RIVALS)/bin/pip install --quiet --editable . daft datasets datatrove orjson polars 'tokenizers>=1'

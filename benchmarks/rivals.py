@@ -1,8 +1,7 @@
 """datatrove and Hugging Face datasets doing our builds' jobs on 2 workers, timed as whole processes.
 
 Each runs the plain function, which shows what a user gains, and then our kernel, which leaves only the engines to
-differ. They bring pandas, which slows Dask's start, so install them with tensormill in an environment of their own,
-and name its Python in RIVALS_PYTHON.
+differ. Install them with tensormill in an environment of their own, and name its Python in RIVALS_PYTHON.
 """
 
 import itertools

@@ -9,7 +9,6 @@ import pytest
 from made.positions import FENS, exported, write_network
 from needs import shared
 from tensormill import Refused
-from tensormill.core.planning.listing import list_items
 from tensormill.positions.sources.files import open_file
 from tensormill.tables.dialect import Dialect
 
@@ -22,8 +21,7 @@ def read(path, content=None, **dialect):
     if content is not None:
         path.write_bytes(content.encode() if isinstance(content, str) else content)
     source = open_file(path, Dialect(**dialect))
-    listing = list_items(source.items())
-    items = [listing.item(place) for place in range(len(listing))]
+    items = list(source.items())
     loaded = source.load(items)
     table = pa.table({"db_id": loaded.ids, "fen": list(loaded.fens), **loaded.columns})
     return table.to_pydict(), {items[place].key: error.reason for place, error in loaded.rejected.items()}

@@ -13,6 +13,8 @@ from tensormill.dataset.verify import verify
 EXPECTED = json.loads(ARCHIVE.with_name("expected.json").read_text())
 WITHOUT_USER_CODE = {"episodes", "positions", "corpus", "simulate", "images", "audio"}
 
+pytestmark = pytest.mark.xdist_group("work folder")  # Its fixtures are slow, so one process makes them.
+
 
 def need_the_same_python():
     if list(sys.version_info[:2]) != EXPECTED["python"]:
