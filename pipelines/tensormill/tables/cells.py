@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-_NO_VALUE = pa.array(["", "na", "n/a", "#n/a", "null", "none", "-"])
+_NO_VALUE = ["", "na", "n/a", "#n/a", "null", "none", "-"]  # Making an Arrow array here would import pandas.
 
 
 class Ambiguous(ValueError):
@@ -45,7 +45,7 @@ def blanks_in(text: Any) -> NDArray[np.bool_]:
     lengths = pc.binary_length(text).fill_null(0).to_numpy()
     blank, short = lengths == 0, np.flatnonzero((lengths > 0) & (lengths <= 4))
     if len(short):
-        blank[short] = mask_of(pc.is_in(pc.utf8_lower(text.take(short)), _NO_VALUE))
+        blank[short] = mask_of(pc.is_in(pc.utf8_lower(text.take(short)), pa.array(_NO_VALUE)))
     return np.asarray(blank)
 
 
