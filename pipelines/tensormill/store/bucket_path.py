@@ -24,7 +24,9 @@ def path_of(path: str | os.PathLike[str]) -> Path:
     """A `Path` for a local path or for a URL. One for a URL can be listed and read, but not written."""
     if isinstance(path, BucketPath):
         return path
-    return BucketPath(joined(*split_url(path))) if is_url(path) else Path(path)
+    if is_url(path):
+        return BucketPath(joined(*split_url(path)))
+    return path if isinstance(path, Path) else Path(path)  # Parsing it again would cost as much as a small file's hash.
 
 
 def in_bucket(path: str | bytes | os.PathLike[str]) -> "BucketPath | None":
