@@ -17,9 +17,10 @@ test: $(VENV)/.has-test
 	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
 # The quick tests of the code that leans most on each library, at the lowest versions that pyproject.toml allows.
+# That environment has no PyTorch.
 QUICK_TESTS = $(addprefix tests/,$(shell grep -v '^\#' tests/lowest.txt))
 test-lowest: $(LOWEST)/.ready
-	$(LOWEST)/bin/pytest -n 2 --dist loadgroup $(QUICK_TESTS) $(ARGS)
+	$(LOWEST)/bin/pytest -n 2 --dist loadgroup $(QUICK_TESTS) -k 'not dataloader' $(ARGS)
 
 # Real schedulers in network namespaces. This needs root, and the packages that docs/clusters.md names.
 QUEUES ?= slurm sge htcondor
