@@ -89,3 +89,27 @@ def test_a_row_that_is_taken_for_a_header_is_mentioned(tmp_path, caplog, text, w
     source = tensormill.sources.rows(path)
     list(source.list(next(source.blocks())))
     assert ("--column-names" in caplog.text) == warns
+
+
+def test_telephone_numbers_keep_their_plus(built, tmp_path):
+    (path := tmp_path / "a.csv").write_text("phone,change\n+447911123456,+35\n+12025550123,-2\n")
+    assert built(path) == [{"phone": "+447911123456", "change": 35}, {"phone": "+12025550123", "change": -2}]
+
+
+def test_named_columns_stay_text(built, tmp_path):
+    (path := tmp_path / "a.csv").write_text("Version,day,n\n1.10,2026-01-02,1\n1.1,,2\n")
+    assert [row["Version"] for row in built(path, key="n")] == [1.1, 1.1]
+    assert built(path, key="n", text_columns=["version", "day"]) == [
+        {"Version": "1.10", "day": "2026-01-02", "n": 1},
+        {"Version": "1.1", "day": None, "n": 2},
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [("a.csv", "zip,n\n1,2\n", 'no column "zap".*zip'), ("a.jsonl", '{"zap": 1}\n', "Leave out --text-columns")],
+)
+def test_text_columns_that_cannot_apply_are_refused(built, tmp_path, name, content, message):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(Refused, match=message):
+        built(tmp_path / name, text_columns=["zap"])

@@ -32,17 +32,19 @@ def rows(
     key: str | None = None,
     *,
     column_names: Sequence[str] | None = None,
+    text_columns: Sequence[str] | None = None,
     **dialect: str | None,
 ) -> "Source":
     """Each row of Parquet, JSON lines or CSV files. A row is known by its `key` column, or else by its content.
 
     `delimiter`, `decimal`, `encoding` and `date_order` settle what a text file leaves ambiguous. `column_names` are
-    for delimited text without a header; with one name, each line is a row.
+    for delimited text without a header; with one name, each line is a row. The `text_columns` of delimited text stay
+    text even if they look like numbers or dates.
     """
     from tensormill.sources.tabular.source import RowSource
 
-    names = (column_names,) if isinstance(column_names, str) else tuple(column_names or ())
-    return RowSource(text_of(glob), key, Dialect(**dialect), column_names=names)
+    names, texts = _names(column_names or ()), _names(text_columns or ())
+    return RowSource(text_of(glob), key, Dialect(**dialect), column_names=names, text_columns=texts)
 
 
 def samples(glob: str | os.PathLike[str]) -> "Source":
@@ -56,5 +58,8 @@ def dataset(out_dir: str | os.PathLike[str], fields: Sequence[str] | None = None
     """Each row of a built dataset. A row counts as changed only if one of its `fields`, by default all, has."""
     from tensormill.sources.dataset_source import DatasetSource
 
-    names = None if fields is None else (fields,) if isinstance(fields, str) else tuple(fields)
-    return DatasetSource(text_of(out_dir), names)
+    return DatasetSource(text_of(out_dir), None if fields is None else _names(fields))
+
+
+def _names(given: Sequence[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)

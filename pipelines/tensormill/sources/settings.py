@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _SOURCES = ("files", "rows", "samples", "dataset")
 _ONLY_WITH = {"fields": "dataset"} | dict.fromkeys(
-    ("key", "column_names", "delimiter", "decimal", "encoding", "date_order"), "rows"
+    ("key", "column_names", "text_columns", "delimiter", "decimal", "encoding", "date_order"), "rows"
 )
 
 
@@ -31,6 +31,9 @@ class SourceSettings(TableSettings):
     )
     column_names: tuple[str, ...] | None = setting(
         None, kind="selection", metavar="NAME", help="of the --rows, if they are CSV, TSV or lines without a header"
+    )
+    text_columns: tuple[str, ...] | None = setting(
+        None, kind="selection", metavar="NAME", help="of the --rows in CSV that stay text, such as the version 1.10"
     )
     samples: str | None = setting(
         None, kind="selection", metavar="GLOB", help="an item is a sample in a tar or zip shard, as in WebDataset"
@@ -50,9 +53,13 @@ class SourceSettings(TableSettings):
             if getattr(self, name) is not None and given != [source]:
                 raise Refused(f"{flag_of(name)} goes with --{source}, not with --{given[0]}.")
         if self.rows is not None:
-            return sources.rows(self.rows, self.key, column_names=self.column_names, **vars(self.dialect)).requiring(
-                keep
-            )
+            return sources.rows(
+                self.rows,
+                self.key,
+                column_names=self.column_names,
+                text_columns=self.text_columns,
+                **vars(self.dialect),
+            ).requiring(keep)
         if self.samples is not None:
             return sources.samples(self.samples).requiring(keep)
         if self.dataset is not None:

@@ -19,8 +19,9 @@ _NARROWEST_FIRST = ("bool", "int64", "float64", _STAMP)
 _LONGEST_VALUE = 1000
 """A column with a longer cell is text, which saves searching prose for numbers and dates."""
 
-# A number would lose something of these: the zeros of a code such as 007, or the last digits of a long id.
-_CODE, _LONG = r"^[-+]?0\d", r"^[-+]?\d{16,}$"
+# A number would lose something of these: the zeros of a code such as 007, the plus of a telephone number, or the last
+# digits of a long id.
+_CODE, _LONG = r"^[-+]?0\d|^\+\d{8,15}$", r"^[-+]?\d{16,}$"
 
 
 def carried_fields(table: Table, names: Sequence[str]) -> dict[str, Field]:

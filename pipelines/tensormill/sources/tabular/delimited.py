@@ -22,10 +22,10 @@ _CURE = "If the file has no header, give --column-names."
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
-def learn(path: Path, dialect: Dialect, expected: Sequence[str], names: Sequence[str]) -> str:
+def learn(path: Path, dialect: Dialect, expected: Sequence[str], names: Sequence[str], texts: Sequence[str]) -> str:
     """Read the whole file for its encoding and quoting, and for the narrowest type of each column that loses nothing.
 
-    `names` are those of the columns, if the file has no header.
+    `names` are those of the columns, if the file has no header. The columns in `texts` stay text whatever they hold.
     """
     dialect = replace(dialect, encoding=encoding_of(path, dialect.encoding))
     if names:
@@ -43,7 +43,9 @@ def learn(path: Path, dialect: Dialect, expected: Sequence[str], names: Sequence
     prose = [delimiter, quoted] if names or not quoted else []
     if prose:
         table = open_prose(path, dialect, delimiter, names, quoted=quoted)
-    dtypes = {name: field.dtype for name, field in carried_fields(table, table.columns).items()}
+    kept_as_text = set(map(table.require, texts))
+    fields = carried_fields(table, [name for name in table.columns if name not in kept_as_text])
+    dtypes = {name: fields[name].dtype if name in fields else "string" for name in table.columns}
     if not names:
         _warn_of_lost_rows(table, dtypes)
     return json.dumps([dialect.encoding, dtypes, *prose])

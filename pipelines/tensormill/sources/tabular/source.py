@@ -45,19 +45,22 @@ class RowSource(Source):
     dialect: Dialect = field(default_factory=Dialect)
     kept: tuple[str, ...] = ()
     column_names: tuple[str, ...] = ()
+    text_columns: tuple[str, ...] = ()
 
     @property
     def numbers_repeats(self) -> bool:
         return self.key is None
 
     def settings(self) -> Mapping[str, Any]:
-        return {"rows": self.glob, "key": self.key, "column_names": self.column_names or None, **vars(self.dialect)}
+        columns = {"column_names": self.column_names or None, "text_columns": self.text_columns or None}
+        return {"rows": self.glob, "key": self.key, **columns, **vars(self.dialect)}
 
     def requiring(self, names: Sequence[str]) -> Self:
         return replace(self, kept=tuple(names))
 
     def identity(self) -> Any:
-        return ["rows", self.key, vars(self.dialect), self.kept, *self.column_names]
+        texts = [sorted(self.text_columns)] if self.text_columns else []
+        return ["rows", self.key, vars(self.dialect), self.kept, *self.column_names, *texts]
 
     def info(self) -> Mapping[str, Any]:
         return {"numbered_keys": True} if self.key is None else {}
@@ -88,10 +91,11 @@ class RowSource(Source):
     def list(self, block: Block) -> Iterator[pa.Table]:
         """The lines of a CSV file that are no rows come last, so that an item's index is also its row's."""
         name, span = block.where
-        form = self._format(span)
-        learned = (
-            delimited.learn(span.path, self.dialect, self._expected, self.column_names) if form == "delimited" else form
-        )
+        learned: str = (form := self._format(span))
+        if form == "delimited":
+            learned = delimited.learn(span.path, self.dialect, self._expected, self.column_names, self.text_columns)
+        elif self.text_columns:
+            raise Refused(f"{span.path} is not CSV, so its values have their own types. Leave out --text-columns.")
         tables: list[pa.Table] = []
         bad: list[BadRow] = []
         unchecked = form != "json lines" or not (span.byte_range or (0,))[0]
