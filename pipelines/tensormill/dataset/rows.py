@@ -90,10 +90,12 @@ class Rows:
 
     @property
     def nbytes(self) -> int:
+        """The size of the values of all columns and arrays."""
         arrays = sum(array.values.nbytes for array in self.arrays.values())
         return arrays + sum(int(column.nbytes) for column in self.columns.values())
 
     def slice(self, start: int, stop: int) -> "Rows":
+        """The rows [start, stop)."""
         arrays = {name: _sliced(array, start, stop) for name, array in self.arrays.items()}
         return Rows(stop - start, {name: column[start:stop] for name, column in self.columns.items()}, arrays)
 

@@ -56,6 +56,7 @@ class Field:
 
     @property
     def is_array(self) -> bool:
+        """Whether each row holds an array, and not a scalar, a list or a dict."""
         return bool(self.shape)
 
     @property

@@ -42,6 +42,7 @@ def bars(entries: Sequence[tuple[str, float, str, str]], total: float | None = N
 
 
 def stretched(width: float, height: float, *shapes: Any, cls: str) -> Html:
+    """An SVG picture whose coordinates span this width and height, whatever the size of its box."""
     return tag("svg", *shapes, viewBox=f"0 0 {width} {height}", preserveAspectRatio="none", cls=cls)
 
 
@@ -82,6 +83,7 @@ def line(values: NDArray[Any]) -> Html:
 
 
 def dots(xs: NDArray[Any], ys: NDArray[Any]) -> Html:
+    """A scatter plot that fills its box. Points with a NaN are left out."""
     points = zip((3 + 94 * unit_range(xs)).tolist(), (96 - 92 * unit_range(ys)).tolist(), strict=True)
     steps = (f"M{x:.1f} {y:.1f}h0" for x, y in points if x == x and y == y)
     return stretched(100, 100, tag("path", d="".join(steps)), cls="dots")

@@ -31,11 +31,13 @@ def joined(children: Any) -> Html:
 
 
 def card(title: Any, *children: Any, note: Any = None, cls: str = "") -> Html:
+    """A box with a title, and perhaps a note beside the title."""
     heading = tag("header", tag("h3", title), None if note is None else tag("span", note, cls="note"))
     return tag("article", heading, *children, cls=f"card {cls}".strip())
 
 
 def table(headings: Sequence[str], rows: Iterable[Iterable[Any]], *, cls: str | None = None) -> Html:
+    """A table that scrolls if it is too wide."""
     head = tag("thead", tag("tr", (tag("th", heading) for heading in headings))) if headings else None
     body = tag("tbody", (tag("tr", (tag("td", cell) for cell in row)) for row in rows))
     return tag("div", tag("table", head, body, cls=cls), cls="scroll")
@@ -46,6 +48,7 @@ def pairs(values: Iterable[tuple[Any, Any]]) -> Html:
 
 
 def number(value: Any) -> str:
+    """A number for people to read, with marks between its thousands. NaN is "none"."""
     if isinstance(value, Integral):
         return f"{int(value):,}"
     if math.isnan(value):
@@ -54,10 +57,12 @@ def number(value: Any) -> str:
 
 
 def percent(share: float) -> str:
+    """A share between 0 and 1 as a percentage. A tiny share is never shown as zero."""
     return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}".replace(".0%", "%")
 
 
 def counted(count: int, noun: str) -> str:
+    """A count with its noun, such as "1 row" or "1,200 rows"."""
     return f"{count:,} {noun}" + "s" * (count != 1)
 
 

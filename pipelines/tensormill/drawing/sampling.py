@@ -48,6 +48,7 @@ class Sample:
         return {name: _joined([batch[name] for batch in batches]) for name in names}
 
     def column(self, name: str, rows: Indices) -> Any:
+        """The values of one field in these rows."""
         return self.read([name], rows)[name]
 
     def row(self, number: int) -> dict[str, Any]:
@@ -70,6 +71,7 @@ class Sample:
         return sorted(sorted(turns, key=turns.__getitem__)[:most])
 
     def extent(self, rows: Indices) -> str:
+        """Says how much of the dataset these rows are, such as "a sample of 500 of the 9,000 rows"."""
         whole = len(self.dataset)
         return f"all {whole:,} rows" if len(rows) == whole else f"a sample of {len(rows):,} of the {whole:,} rows"
 

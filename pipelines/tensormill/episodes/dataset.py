@@ -51,6 +51,7 @@ class Windows(Dataset):
 
     @property
     def info(self) -> dict[str, Any]:
+        """The stored info, with the window, stride, channels and targets of this view."""
         cut = self._cut
         masks = {"X": "mask", **({"target": "target_mask"} if cut.targets else {})}
         points = {"window_points": cut.windowing.window_points, "stride_points": cut.windowing.stride_points}

@@ -38,6 +38,7 @@ class LazyArray:
 
     @property
     def row_bytes(self) -> int:
+        """The size of one step along the first axis."""
         return math.prod(self.shape[1:]) * self.dtype.itemsize
 
     def ranges(self, nbytes: int, multiple: int = 1) -> list[tuple[int, int]]:

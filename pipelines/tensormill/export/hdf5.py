@@ -20,6 +20,7 @@ _TASK_BYTES = 32 << 20
 def write_hdf5(
     path: Path, arrays: Sequence[LazyArray], work: Work, attributes: Mapping[str, Any] | None = None
 ) -> None:
+    """Write each array as a dataset of one HDF5 file, a piece at a time."""
     import h5py
 
     numeric = [array for array in arrays if array.dtype.kind != "U" and all(array.shape)]

@@ -28,6 +28,7 @@ def write_parquet(path: Path, stored: StoredDataset) -> None:
 
 
 def table_of(stored: StoredDataset, start: int, stop: int, names: Sequence[str] | None = None) -> Any:
+    """The rows [start, stop) as an Arrow table, in which arrays are nested lists."""
     names = list(stored.schema if names is None else names)
     rows = stored.read(start, stop, names)
     return pa.table(

@@ -125,6 +125,7 @@ class Session:
                 yield batch, result
 
     def close(self) -> None:
+        """Give up this session's share of a GPU, so that another worker can take it."""
         if self._seat:
             self._seat.leave()
 

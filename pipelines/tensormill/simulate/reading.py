@@ -20,6 +20,7 @@ class Sweep(Dataset):
 
     @property
     def networks(self) -> list[str]:
+        """The names of the networks for which the parameter file gives roles."""
         return list(self.info["parameters"][0]["roles"])
 
     def tables(self) -> dict[str, Any]:

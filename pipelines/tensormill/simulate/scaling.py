@@ -41,7 +41,9 @@ class Scaling:
         return cls(np.where(low < high, offset, low), np.where(low < high, scale, 1.0))
 
     def apply(self, values: ArrayLike) -> Floats:
+        """Subtract the offset from the values, and divide them by the scale."""
         return (np.asarray(values, np.float64) - self.offset) / self.scale
 
     def invert(self, scaled: ArrayLike) -> Floats:
+        """Undo `apply`."""
         return np.asarray(scaled, np.float64) * self.scale + self.offset

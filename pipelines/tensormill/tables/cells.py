@@ -29,6 +29,7 @@ class Cells:
 
     @property
     def present(self) -> NDArray[np.bool_]:
+        """Whether each cell gave a value."""
         return ~(self.blank | self.unreadable)
 
     @property

@@ -14,6 +14,8 @@ PIECE_ROWS, PIECE_BYTES = 65_536, 16 << 20
 
 
 class BadRow(NamedTuple):
+    """A line of a table that is no row, and why."""
+
     line: int
     reason: str
 

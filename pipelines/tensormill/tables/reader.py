@@ -61,6 +61,7 @@ class Table:
         return None
 
     def require(self, *names: str) -> str:
+        """As `find`, but a missing column is refused, with the nearest names."""
         if (found := self.find(*names)) is None:
             raise Refused(f'{self.name}: no column "{names[0]}"; {nearest(names[0], self.columns)}')
         return found
@@ -111,6 +112,7 @@ class Chunk:
         return len(self.lines)
 
     def raw(self, name: str) -> Any:
+        """An Arrow array of the cells as they were read: text, or in Parquet the file's own type."""
         column = self.columns[name if name in self.columns else self.table.require(name)]
         return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
 
@@ -169,6 +171,7 @@ class Chunk:
             raise
 
     def decimal(self, name: str) -> str:
+        """The column's decimal mark, "point" or "comma". It is refused if the cells leave that open."""
         table = self.table
         if table.content.delimiter is None:  # JSON and Parquet have one way to write a number
             return numbers.POINT
@@ -187,9 +190,11 @@ class Chunk:
         return f'{self.place(row, name)}: "{self.text(name)[row].as_py():.60}" is not {wanted}{share}'
 
     def place(self, row: int, name: str) -> str:
+        """Names the file, line and column of a cell, for a message."""
         return f'{self.table.name}, line {self.lines[row]}, column "{name}"'
 
     def is_blank(self, name: str) -> NDArray[np.bool_]:
+        """Whether each cell is empty, or has a word for no value such as n/a."""
         return blanks_in(self.text(name))
 
     @contextlib.contextmanager

@@ -21,6 +21,7 @@ def name_of(source: Source, name: str | None) -> str:
 
 
 def open_source(source: Source, name: str | None = None) -> BinaryIO:
+    """Open a path, or bytes, for reading. A file that is missing or may not be read is refused by name."""
     try:
         if isinstance(source, bytes):
             return io.BytesIO(source)
@@ -30,6 +31,7 @@ def open_source(source: Source, name: str | None = None) -> BinaryIO:
 
 
 def is_packed(source: Source) -> bool:
+    """Whether the content is compressed with gzip or zstd."""
     with open_source(source) as file:
         return file.read(4).startswith((_GZIP, _ZSTD))
 

@@ -215,6 +215,7 @@ class Pipeline:
         return None
 
     def combiners(self) -> Sequence[Combiner]:
+        """The stages that need the rows of all items, such as finding duplicates."""
         return ()
 
     def earlier(self) -> "Pipeline | None":
@@ -230,6 +231,7 @@ class Pipeline:
         """Load a model or start an engine, once a worker. An error here is an outage, and no item's fault."""
 
     def process(self, item: Item) -> Result:
+        """The rows of one item. Define this or `process_batch`."""
         raise ItemError(f"{type(self).__name__} must define process(item) or process_batch(batch).")
 
     def process_batch(self, batch: Batch) -> Sequence[Result] | Columns:
@@ -250,6 +252,7 @@ class Pipeline:
         return {}
 
     def usual_exports(self) -> Sequence[str]:
+        """The names of the exports that a build writes when --export is not given."""
         return ()
 
     def remarks(self, stored: "StoredDataset") -> Iterable[str]:

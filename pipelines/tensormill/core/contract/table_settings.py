@@ -18,4 +18,5 @@ class TableSettings:
 
     @property
     def dialect(self) -> Dialect:
+        """These settings in the form that `open_table` takes."""
         return Dialect(self.delimiter, self.decimal, self.encoding, self.date_order)

@@ -35,6 +35,7 @@ class ShardSet:
 
     @property
     def tier(self) -> NDArray[Any]:
+        """The name of each record's tier."""
         return self._shard.tier
 
     def eligible(

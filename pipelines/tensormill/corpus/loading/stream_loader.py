@@ -128,6 +128,7 @@ class StreamLoader:
         return {"step": step, "fingerprint": self._fingerprint(step)}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go on from the step at which `state_dict` was called. The rank and the world size may differ."""
         step = whole_number('the state\'s "step"', state.get("step"), 0)
         if state.get("fingerprint") != self._fingerprint(step):
             raise Refused(

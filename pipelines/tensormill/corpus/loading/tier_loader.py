@@ -85,6 +85,7 @@ class MultiTierLoader:
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Go on from a `state_dict` of a loader with the same shards, settings, rank and world size."""
         if state.get("fingerprint") != self._fingerprint():
             raise Refused(
                 "this state was saved with other shards, settings, rank or world size. Make the loader as it was; "

@@ -69,6 +69,7 @@ class AudioDecoder:
 
     @property
     def sample_shape(self) -> tuple[int, int]:
+        """The frames of a clip and the values of a frame. It is refused if clips may differ in them."""
         frames, values = shape_at(self, None)
         if frames is None or needs_one_rate(self):
             raise Refused(f"clips have one shape only with {'max_seconds' if frames is None else 'a sample_rate'}.")

@@ -97,4 +97,5 @@ class CachedLazyColumn(LazyColumn):
 
 
 def is_cached_lazy_column(x: object) -> TypeGuard[CachedLazyColumn]:
+    """Whether this is a lazy column that keeps its decoded samples in a cache."""
     return isinstance(x, CachedLazyColumn)

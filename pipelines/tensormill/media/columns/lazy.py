@@ -52,6 +52,7 @@ class LazyColumn:
 
     @property
     def shape(self) -> tuple[int]:
+        """The number of samples alone, since a sample's shape is known only once it is decoded."""
         return (len(self),)
 
     def __len__(self) -> int:

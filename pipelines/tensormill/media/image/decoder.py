@@ -65,6 +65,7 @@ class ImageDecoder:
 
     @property
     def sample_shape(self) -> tuple[int, int, int]:
+        """The channels, height and width of an image. It is refused if images may differ in them."""
         if not isinstance(self.size, tuple):
             raise Refused("images have one shape only if they are given a size.")
         return (self.channels, *self.size)
