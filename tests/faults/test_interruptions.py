@@ -9,7 +9,7 @@ import tensormill
 from commands import cli, finished, started, wait_until
 from faults import kills
 from made import files
-from needs import need
+from needs import need, program
 from tensormill.dataset.manifest import dataset_store
 from tensormill.dataset.status import status
 
@@ -96,7 +96,7 @@ def test_an_input_folder_that_goes_away_fails_no_item(build, tmp_path):
 def small_disk(tmp_path):
     """Call it with a size to grow the file system that is mounted at tmp_path / "out"."""
     (folder := tmp_path / "out").mkdir()
-    mounted = subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", folder], capture_output=True)
+    mounted = subprocess.run([program("mount"), "-t", "tmpfs", "-o", "size=1m", "tmpfs", folder], capture_output=True)
     need(mounted.returncode == 0, "mounting a small tmpfs needs root")
     yield lambda size: subprocess.run(["mount", "-o", f"remount,size={size}", folder], check=True)
     subprocess.run(["umount", "--lazy", folder], check=True)
