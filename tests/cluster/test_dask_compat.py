@@ -12,6 +12,7 @@ import urllib.error
 import urllib.request
 import warnings
 
+import dask
 import psutil
 import pytest
 from distributed import Client, LocalCluster, Status
@@ -35,6 +36,7 @@ def own():
     """A client of a cluster without a dashboard, whose worker these tests may kill."""
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
     with (
+        dask.config.set({"distributed.worker.memory.pause": False}),  # Else Dask resumes any paused worker at once.
         LocalCluster(n_workers=1, threads_per_worker=1, memory_limit=2**30, silence_logs=False, **options) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
