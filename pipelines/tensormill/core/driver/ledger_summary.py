@@ -3,7 +3,6 @@
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -17,11 +16,10 @@ from tensormill.core.changes.recipe import hash_of
 from tensormill.dataset.ledger import BUILT, read_entries
 from tensormill.dataset.parts import Part
 from tensormill.dataset.reasons import ReasonCounter
-from tensormill.store.contract import REQUESTS_AT_ONCE, Store
+from tensormill.store.contract import Store, overlapped
 from tensormill_cluster.execution.executor import LOST
 
 _HASHED = ("key", "outcome", "reason", "note")
-_READERS = 4
 
 
 @dataclass
@@ -39,20 +37,18 @@ class LedgerSummary:
 def summarise(store: Store, parts: Sequence[Part]) -> LedgerSummary:
     summary, rows, keys = LedgerSummary(), hashlib.sha256(), xxhash.xxh3_64()
     items = {name: xxhash.xxh3_64() for name in _HASHED}
-    with ThreadPoolExecutor(readers := REQUESTS_AT_ONCE if store.is_remote else _READERS) as pool:
-        groups = (parts[start : start + readers] for start in range(0, len(parts), readers))
-        for table, texts in (one for group in groups for one in pool.map(partial(_read, store), group)):
-            built = table["rows"].to_numpy() > 0
-            rows.update(table["digest"].to_numpy()[built].astype("<u8").tobytes())
-            for name, digest in items.items():
-                digest.update(texts[name])
-            keys.update(texts["key"] if built.all() else _end_to_end(table["key"].filter(built)))
-            summary.outcomes[BUILT] += int(built.sum())
-            summary.recipes.update(pc.unique(table["recipe"]).to_pylist())
-            summary.changing += table["key"].filter(table["stamp"].to_numpy() == CHANGING).to_pylist()
-            summary.needs_ledgers |= table["opened_stamp"].null_count < len(table)
-            if not built.all():
-                _count_reasons(summary, table.filter(~built))
+    for table, texts in overlapped(store, partial(_read, store), parts):
+        built = table["rows"].to_numpy() > 0
+        rows.update(table["digest"].to_numpy()[built].astype("<u8").tobytes())
+        for name, digest in items.items():
+            digest.update(texts[name])
+        keys.update(texts["key"] if built.all() else _end_to_end(table["key"].filter(built)))
+        summary.outcomes[BUILT] += int(built.sum())
+        summary.recipes.update(pc.unique(table["recipe"]).to_pylist())
+        summary.changing += table["key"].filter(table["stamp"].to_numpy() == CHANGING).to_pylist()
+        summary.needs_ledgers |= table["opened_stamp"].null_count < len(table)
+        if not built.all():
+            _count_reasons(summary, table.filter(~built))
     summary.needs_ledgers |= bool(summary.changing)
     summary.digest, summary.keys_digest = rows.hexdigest()[:32], keys.hexdigest()
     summary.items_digest = hash_of([digest.hexdigest() for digest in items.values()])

@@ -16,6 +16,7 @@ from tensormill.dataset.ledger import Outcome
 
 _FIRST_S, _SHORTEST_S, _LONGEST_S = 0.4, 0.25, 20.0
 _FIRST_ITEMS, _MOST_ITEMS = 4_096, 65_536
+_MOST_PACKED_ITEMS = 16_384  # These travel whole, and the driver and its scheduler each hold a copy until a task ends.
 _MOST_TASKS_A_SECOND = 50  # Without this, a large cluster would ask for more than the driver can give.
 
 
@@ -28,6 +29,7 @@ class TaskQueue:
 
     def __init__(self, plan: Plan, batch_step: int = 1) -> None:
         self._plan, self._batch_step = plan, batch_step
+        self._most_items = _MOST_ITEMS if any(page.block for page in plan.listing.pages) else _MOST_PACKED_ITEMS
         self._ranges = list(plan.ranges)
         self._work_left = plan.to_compute
         self._spent_s = self._item_bytes = 0.0
@@ -63,9 +65,9 @@ class TaskQueue:
         wanted, budget_s = self._size(slots)
         wanted += -wanted % self._batch_step
         start, end = self._ranges.pop(0)
-        records = self._plan.window(start, min(end, start + min(wanted + 1, _MOST_ITEMS)))
+        records = self._plan.window(start, min(end, start + min(wanted + 1, self._most_items)))
         if (records["action"] == COPY).any():  # Copying is cheap, so only the items to compute count.
-            records = self._plan.window(start, min(end, start + _MOST_ITEMS))
+            records = self._plan.window(start, min(end, start + self._most_items))
         work = np.cumsum(records["action"] > COPY)
         records = records[: np.searchsorted(work, wanted, "right")]
         if start + len(records) < end:
