@@ -26,6 +26,14 @@ for name in [name for name in os.environ if name.startswith(("AWS_", "GOOGLE_", 
 os.environ.update(servers.variables(_reserved.getsockname()[1]))
 
 
+@pytest.fixture
+def caplog(caplog):
+    """This leaves out the records of the shared cluster, which logs whenever it likes, as when a worker restarts."""
+    background = ("distributed", "dask", "tornado", "asyncio", "bokeh")
+    with caplog.filtering(lambda record: record.name.partition(".")[0] not in background):
+        yield caplog
+
+
 @pytest.fixture(scope="session")
 def s3(tmp_path_factory):
     """The port of an S3 server: MinIO where it is installed, and else moto."""
