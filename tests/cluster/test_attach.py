@@ -86,7 +86,7 @@ def test_a_build_ends_with_a_message_when_its_scheduler_goes(tmp_path):
     with local_cluster(1, threads_per_worker=1) as cluster:
 
         def close_midway():
-            wait_until(lambda: 5 in files.calls(tmp_path))
+            wait_until(lambda: files.was_called(tmp_path, 5))
             for nanny in cluster.workers.values():
                 nanny.status = Status.closing_gracefully
                 os.kill(nanny.pid, signal.SIGKILL)

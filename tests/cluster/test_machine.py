@@ -80,7 +80,7 @@ def test_spawned_workers_ignore_a_signal_py_and_end_with_a_killed_driver_althoug
     command = [Path(sys.executable).with_name("tensormill"), *map(str, telling(tmp_path, hang=[2]))]
     with subprocess.Popen(command, cwd=tmp_path, env=AS_ON_MACOS) as driver:
         try:
-            wait_until(lambda: driver.poll() is not None or 2 in files.calls(tmp_path))
+            wait_until(lambda: driver.poll() is not None or files.was_called(tmp_path, 2))
             assert driver.poll() is None
             worker = worker_of(tmp_path)
             assert "spawn_main" in " ".join(worker.cmdline())

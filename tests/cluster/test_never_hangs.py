@@ -39,7 +39,7 @@ def test_a_build_whose_workers_are_all_taken_away_ends_with_the_cause(tmp_path):
     with LocalCluster(n_workers=1, **LOCAL) as cluster, Client(cluster, set_as_default=False) as client:
 
         def remove_the_worker():
-            wait_until(lambda: 5 in files.calls(tmp_path))
+            wait_until(lambda: files.was_called(tmp_path, 5))
             (nanny,) = cluster.workers.values()
             nanny.close_gracefully()
             os.kill(nanny.pid, 9)

@@ -146,7 +146,7 @@ def test_many_core_jobs_give_the_workers_asked_for_over_tls_and_leave_at_ctrl_c(
     site = profile(tmp_path, workers_per_job=2, interface="lo", logs=str(tmp_path / "100%j logs"))
     with started(*files.arguments(tmp_path), "--cluster", site, "--workers", 3, cwd=tmp_path) as run:
         link = re.search(r"http://\S+/build", next(line for line in run.stderr if "dashboard" in line))[0]
-        wait_until(lambda: 6 in files.calls(tmp_path))
+        wait_until(lambda: files.was_called(tmp_path, 6))
         wait_until(lambda: json.load(urllib.request.urlopen(f"{link}.json"))["workers"] == 3)
         assert sorted(jobs("%C")) == ["1", "2"]
         assert listening(tmp_path) == {"127.0.0.1"}

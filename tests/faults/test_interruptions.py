@@ -21,8 +21,7 @@ def waiting_build(folder, *flags, **words):
 
 
 def stands_still(folder):
-    log = folder / "calls.log"
-    return log.exists() and "0030" in log.read_text() and status(dataset_store(folder / "out")).items.built
+    return files.was_called(folder, 30) and status(dataset_store(folder / "out")).items.built
 
 
 def all_gone(family):
@@ -82,7 +81,7 @@ def test_a_finished_dataset_stays_readable_during_the_next_build(build, tmp_path
 def test_an_input_folder_that_goes_away_fails_no_item(build, tmp_path):
     files.settings(tmp_path, 40, wait=[1])
     with started(*files.arguments(tmp_path), "--workers", 1, "--json") as process:
-        wait_until(lambda: (tmp_path / "calls.log").exists() and "0001" in (tmp_path / "calls.log").read_text())
+        wait_until(lambda: files.was_called(tmp_path, 1))
         (tmp_path / "raw").rename(tmp_path / "away")
         (tmp_path / "go").touch()
         assert any("could not be found; trying again" in line for line in process.stderr)

@@ -61,6 +61,12 @@ def arguments(folder, out="out"):
     return ["build", "files", *flags, "--out-dir", folder / out, "--dashboard-address", "127.0.0.1:0"]
 
 
+def was_called(folder, number):
+    """Use this while a build runs. `calls` deletes the log, and would lose a line that is written meanwhile."""
+    log = folder / "calls.log"
+    return log.exists() and f"{number:04}.txt" in log.read_text()
+
+
 def calls(folder):
     """The numbers of the files that the function was called for since the last look, sorted."""
     log = folder / "calls.log"
