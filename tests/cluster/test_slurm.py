@@ -237,7 +237,7 @@ def test_the_drivers_script_stops_the_build_in_time_and_requeues_itself(tmp_path
 def test_a_cancelled_driver_stops_in_good_order_although_it_gets_sigterm_twice(tmp_path):
     """Slurm signals the script and every process below it, and `timeout` passes its own signal on."""
     (tmp_path / "tensormill").write_text(f"""#!{sys.executable}
-import os, signal, time
+import os, signal, sys, time
 from tensormill import cli
 
 def build(arguments):
@@ -248,6 +248,11 @@ def build(arguments):
         signal.raise_signal(signal.SIGTERM)
         print("cleaned up", flush=True)
 
+class Late:
+    def __del__(self, send=signal.raise_signal, number=signal.SIGTERM):
+        send(number)  # By now Python has taken its signal handlers away.
+
+sys.late = Late()
 cli._dispatch = build
 cli.main()
 """)

@@ -40,6 +40,8 @@ def main() -> NoReturn:
         sys.stdout.reconfigure(errors="backslashreplace")  # as stderr does, for a locale that lacks a user's letters
     gc.set_threshold(20_000)  # importing Dask and listing items make many objects and little garbage
     code = run(sys.argv[1:])
+    if code == INTERRUPTED:  # Python drops its handlers as it exits, so a late SIGTERM would change the exit code.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
     gc.freeze()  # nor is any worth looking for on the way out
     sys.exit(code)
 
