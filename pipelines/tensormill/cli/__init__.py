@@ -42,7 +42,7 @@ def main() -> NoReturn:
     code = run(sys.argv[1:])
     if code == INTERRUPTED:  # Python drops its handlers as it exits, so a late SIGTERM would change the exit code.
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    gc.freeze()  # nor is any worth looking for on the way out
+    gc.freeze()  # Collecting garbage at exit would only cost time.
     sys.exit(code)
 
 

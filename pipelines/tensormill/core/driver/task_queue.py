@@ -16,7 +16,8 @@ from tensormill.dataset.ledger import Outcome
 
 _FIRST_S, _SHORTEST_S, _LONGEST_S = 0.4, 0.25, 20.0
 _FIRST_ITEMS, _MOST_ITEMS = 4_096, 65_536
-_MOST_PACKED_ITEMS = 16_384  # These travel whole, and the driver and its scheduler each hold a copy until a task ends.
+# Items that come from no block are packed into their task, of which the driver and the scheduler each hold a copy.
+_MOST_PACKED_ITEMS = 16_384
 _MOST_TASKS_A_SECOND = 50  # Without this, a large cluster would ask for more than the driver can give.
 
 
