@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from concurrent.futures import Future
 
     from distributed import Client, LocalCluster, Nanny, Scheduler, Worker
+    from distributed import Future as DaskFuture
 
 T = TypeVar("T")
 
@@ -146,6 +147,19 @@ def run_on_client_loop(client: "Client", coroutine: Coroutine[Any, Any, T]) -> "
     import asyncio
 
     return asyncio.run_coroutine_threadsafe(coroutine, client.loop.asyncio_loop)
+
+
+async def gather_now(client: "Client", futures: Sequence["DaskFuture"]) -> list[Any]:
+    """Fetch results in a request of their own, and raise `LookupError` if any task has none at this moment.
+
+    `Client.gather` merges concurrent calls and has at most five requests open, so workers that do not answer would
+    hold back the results of all others.
+    """
+    if all(future.status == "finished" for future in futures):
+        answer = await client.scheduler.gather(keys=[future.key for future in futures])
+        if answer["status"] == "OK":
+            return [answer["data"][future.key] for future in futures]
+    raise LookupError("A task has failed, or its result was lost.")
 
 
 def version_warning_ignored() -> contextlib.AbstractContextManager[None]:

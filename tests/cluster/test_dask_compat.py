@@ -161,6 +161,14 @@ def test_run_on_client_loop_can_await_the_clients_methods(own):
     assert own.get_metadata(["a", "b"]) == 1
 
 
+def test_gather_now_gives_results_in_order_and_raises_for_a_failed_task(own):
+    futures = [own.submit(int, text, key=("number", text)) for text in ("2", "1", "x")]
+    wait_until(lambda: all(future.done() for future in futures))
+    assert dask_compat.run_on_client_loop(own, dask_compat.gather_now(own, futures[:2])).result() == [2, 1]
+    with pytest.raises(LookupError):
+        dask_compat.run_on_client_loop(own, dask_compat.gather_now(own, futures)).result()
+
+
 def test_version_warning_ignored_hides_only_that_warning():
     from distributed.versions import VersionMismatchWarning
 

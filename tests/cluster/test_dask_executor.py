@@ -51,4 +51,5 @@ def test_the_cluster_is_still_checked_while_a_lost_result_has_no_worker(session)
     cluster.client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.close_worker(worker))
     assert wait_until(lambda: not cluster.client.nthreads())
     with pytest.raises(ClusterError, match="no worker will come"):
-        executor.collect(5)
+        while executor:
+            executor.collect(0.1)

@@ -138,6 +138,7 @@ class DaskExecutor(Generic[Task, Result]):
             return ()
 
     def close(self, on_each_worker: Callable[[], None] | None = None, wait_s: float = 1.0) -> None:
+        self._results.close()
         for future in self._running:
             future.release()
         self._running.clear()

@@ -1,8 +1,9 @@
 """Wait for futures and fetch their results, while still checking the cluster's health."""
 
+import concurrent.futures
+import contextlib
 import queue
 from collections.abc import Callable
-from concurrent.futures import wait
 from typing import Any
 
 from distributed import Future
@@ -10,56 +11,68 @@ from distributed import Future
 from tensormill_cluster import dask_compat
 from tensormill_cluster.request import Cluster, ClusterError
 
-_POLL_EVERY_S = 0.5
+_PATIENCE_S = 0.5
 
 
 class ResultQueue:
-    """Hands out futures in the order in which they finish. `on_poll` is called before and during each wait."""
+    """Hands out futures with their results as these arrive. `on_poll` is called before each wait.
+
+    The result of a finished task may be long in coming. Its worker cannot answer while the next item holds the GIL,
+    and if the worker dies first, Dask waits for the task to run again. Such a result does not hold back the others.
+    """
 
     def __init__(self, cluster: Cluster, on_poll: Callable[[], None] | None = None) -> None:
-        self._cluster, self._on_poll = cluster, on_poll
-        self._finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
+        self._cluster, self._client, self._on_poll = cluster, cluster.client, on_poll
+        self._ready: queue.SimpleQueue[Future] = queue.SimpleQueue()  # Its task has ended, or its late result is here.
+        self._late: dict[Future, concurrent.futures.Future[Any]] = {}
 
     def expect(self, future: Future) -> None:
-        future.add_done_callback(self._finished.put)
+        future.add_done_callback(self._ready.put)
 
     def take(self, timeout_s: float) -> list[tuple[Future, Any]]:
-        """Wait up to `timeout_s` for a future to finish, and return each finished one with its result or exception."""
-        self._poll()
-        try:
-            futures = [self._finished.get(timeout=timeout_s)]
-        except queue.Empty:
-            self._require_scheduler()
-            return []
-        while not self._finished.empty():
-            futures.append(self._finished.get())
-        return list(zip(futures, self._fetch(futures), strict=True))
-
-    def _fetch(self, futures: list[Future]) -> list[Any]:
-        """Fetch the results in one round trip, or one by one if any has failed.
-
-        A result can be lost with its worker before it is fetched. Dask then waits for the task to run again, which
-        never happens if no worker may take it. So this keeps polling the cluster while it waits.
-        """
-        client = self._cluster.client
-        self._require_scheduler()
-        fetching = dask_compat.run_on_client_loop(client, client.gather(futures, asynchronous=True))
-        try:
-            while not wait([fetching], _POLL_EVERY_S).done and not fetching.cancelled():
-                self._require_scheduler()
-                self._poll()
-        finally:
-            fetching.cancel()
-        try:
-            return list(fetching.result())
-        except Exception as error:
-            return [error] if len(futures) == 1 else [self._fetch([future])[0] for future in futures]
-
-    def _poll(self) -> None:
+        """Wait up to `timeout_s` for a future to finish, and return each whose result or exception has arrived."""
         self._cluster.check()
         if self._on_poll:
             self._on_poll()
+        futures = []
+        with contextlib.suppress(queue.Empty):
+            futures.append(self._ready.get(timeout=timeout_s))
+            while True:
+                futures.append(self._ready.get_nowait())
+        if self._client.status != "running":
+            raise ClusterError("The connection to the Dask scheduler was lost.")
+        ended = [future for future in futures if future not in self._late]
+        late = [(future, self._take_late(future)) for future in futures if future in self._late]
+        return late + self._fetch(ended) if ended else late
 
-    def _require_scheduler(self) -> None:
-        if self._cluster.client.status != "running":
-            raise ClusterError("The connection to the Dask scheduler was lost.") from None
+    def close(self) -> None:
+        while self._late:
+            self._late.popitem()[1].cancel()
+
+    def _fetch(self, futures: list[Future]) -> list[tuple[Future, Any]]:
+        """Fetch the results in one round trip. If that is slow or fails, each comes later, as soon as it can."""
+        fetching = dask_compat.run_on_client_loop(self._client, dask_compat.gather_now(self._client, futures))
+        try:
+            return list(zip(futures, fetching.result(_PATIENCE_S), strict=True))
+        except Exception:
+            for future in futures:
+                self._fetch_late(future)
+            return []
+        finally:
+            fetching.cancel()
+
+    def _fetch_late(self, future: Future) -> None:
+        async def fetch() -> Any:
+            with contextlib.suppress(Exception):
+                return (await dask_compat.gather_now(self._client, [future]))[0]
+            # This raises the task's exception, or waits for a lost result to be computed again.
+            return await self._client.gather(future, asynchronous=True)
+
+        self._late[future] = dask_compat.run_on_client_loop(self._client, fetch())
+        self._late[future].add_done_callback(lambda _: self._ready.put(future))
+
+    def _take_late(self, future: Future) -> Any:
+        try:
+            return self._late.pop(future).result()
+        except Exception as error:
+            return error
