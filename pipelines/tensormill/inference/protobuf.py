@@ -1,4 +1,4 @@
-"""Read a few fields of a protobuf file without its schema, since importing `onnx` takes a second in each worker."""
+"""Read a few fields of a protobuf file without its schema, since importing `onnx` costs each process half a second."""
 
 from collections.abc import Mapping
 from typing import Any
