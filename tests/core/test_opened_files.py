@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import tensormill
-from tensormill.core.changes.opened_files import paused, recording, start_run
+from tensormill.core.changes.opened_files import paused, recording, start_run, was_written
 from tensormill.toolkit import user_code
 
 
@@ -71,6 +71,17 @@ def test_a_built_in_pipeline_is_recorded_only_inside_user_code(seen):
             Path("a.txt").read_text()
         Path("b.txt").read_text()
     assert seen == ["a.txt"]
+
+
+def test_a_known_file_is_not_reported_but_writing_it_is_noted(seen, tmp_path):
+    own = tmp_path / "own.txt"
+    own.touch()
+    with recording(seen.append, known={str(own)}):
+        own.read_text()
+        Path("a.txt").read_text()
+        assert not was_written(str(own))
+        own.write_text("changed")
+    assert seen == ["a.txt"] and was_written(str(own))
 
 
 def test_depends_reports_a_file_or_the_files_below_a_folder(seen):

@@ -33,7 +33,7 @@ def in_bucket(path: str | bytes | os.PathLike[str]) -> "BucketPath | None":
     """The file in a bucket that a URL or the path of a local copy stands for, or None for any other path."""
     if isinstance(path, BucketPath):
         return path
-    text = os.fsdecode(path)
+    text = str(path) if isinstance(path, Path) else os.fsdecode(path)
     if ":/" not in text and COPIES not in text:  # This is asked of every local input.
         return None
     return BucketPath(url) if is_url(url := absolute(text)) else None

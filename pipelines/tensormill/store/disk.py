@@ -99,10 +99,13 @@ def uncache(path: Path) -> None:
 def inspect(path: Path | str) -> Stored:
     """A file's size and checksum as they are now."""
     checksum, size = xxhash.xxh3_64(), 0
-    with open(path, "rb", buffering=0) as file:
-        while block := file.read(1 << 20):
+    descriptor = os.open(path, os.O_RDONLY)  # For a small file, a file object costs as much as the reading.
+    try:
+        while block := os.read(descriptor, 1 << 20):
             checksum.update(block)
             size += len(block)
+    finally:
+        os.close(descriptor)
     return Stored(size, checksum.hexdigest())
 
 

@@ -11,8 +11,7 @@ import importlib.util
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterator
 from typing import Any, TypeVar
 
 from tensormill.core.changes import native_loaders
@@ -40,52 +39,53 @@ _INTERPRETER = (
         for name in ("lib/", "lib64/", "bin/", "etc/", "share/", "ssl/", "pyvenv.cfg")
     ),
 )
+_WRITING = os.O_WRONLY | os.O_TRUNC | os.O_EXCL
 _DASK_THREADS = ("Dask-", "IO loop", "Profile", "MainThread")
 
 
-@dataclass(eq=False)
-class _Recorder:
-    on_open: Callable[[str], None]
-    on_depends: Callable[[str], None]
-    enabled: bool
-
-
 class _ThreadState(threading.local):
-    recorder: _Recorder | None = None
+    recorder: "recording | None" = None
     paused = False
 
 
 _thread = _ThreadState()
-_active: dict[int, _Recorder] = {}  # the innermost recorder of each thread that has one
+_active: dict[int, "recording"] = {}  # the innermost recorder of each thread that has one
 _written: set[str] = set()
 _covered: set[str] = set()
 
 
-@contextlib.contextmanager
-def recording(
-    on_open: Callable[[str], None],
-    *,
-    only_user_code: bool = False,
-    on_depends: Callable[[str], None] | None = None,
-) -> Iterator[None]:
-    """Call `on_open` with each file's path, as the code gave it, just before the file is opened for reading.
+class recording:
+    """Inside this block, call `on_open` with each file's path, as the code gave it, just before the file is read.
 
     It is called for every open, also of a file that turns out to be missing, and on the thread that opens it. A thread
     that has no recorder of its own reports to all that are active. With `only_user_code`, only the blocks inside
-    `user_code()` are recorded. Files named by `depends` go to `on_depends` if that is given.
+    `user_code()` are recorded. Files named by `depends` go to `on_depends` if that is given. Reads of the paths in
+    `known` may go unreported, which spares most items the cost of the hook.
     """
-    _install_hook()
-    outer, was_paused, ident = _thread.recorder, _thread.paused, threading.get_ident()
-    _thread.recorder = _active[ident] = _Recorder(on_open, on_depends or on_open, enabled=not only_user_code)
-    _thread.paused = False
-    try:
-        yield
-    finally:
-        _thread.recorder, _thread.paused = outer, was_paused
-        if outer:
-            _active[ident] = outer
+
+    def __init__(
+        self,
+        on_open: Callable[[str], None],
+        *,
+        only_user_code: bool = False,
+        on_depends: Callable[[str], None] | None = None,
+        known: Container[str] = (),
+    ) -> None:
+        self.on_open, self.on_depends = on_open, on_depends or on_open
+        self.enabled, self.known = not only_user_code, known
+
+    def __enter__(self) -> None:
+        _install_hook()
+        self._outer, self._was_paused, self._ident = _thread.recorder, _thread.paused, threading.get_ident()
+        _thread.recorder = _active[self._ident] = self
+        _thread.paused = False
+
+    def __exit__(self, *error: object) -> None:
+        _thread.recorder, _thread.paused = self._outer, self._was_paused
+        if self._outer:
+            _active[self._ident] = self._outer
         else:
-            _active.pop(ident, None)
+            _active.pop(self._ident, None)
 
 
 class paused:
@@ -171,7 +171,7 @@ def apart() -> Iterator[None]:
         _covered.update(covered)
 
 
-def _listening() -> list[_Recorder]:
+def _listening() -> list[recording]:
     if _thread.paused:
         return []
     if _thread.recorder:
@@ -188,6 +188,9 @@ def _install_hook() -> None:
 
 def _hook(event: str, arguments: tuple[Any, ...]) -> None:
     if not _active or event not in ("open", "os.rename", "os.remove") or isinstance(arguments[0], int):
+        return
+    own, is_read = _thread.recorder, event == "open" and not arguments[2] & _WRITING
+    if is_read and own and isinstance(arguments[0], str) and arguments[0] in own.known:
         return
     if not any(recorder.enabled for recorder in _listening()):
         return
@@ -207,7 +210,7 @@ def _hook(event: str, arguments: tuple[Any, ...]) -> None:
             _written.discard(path)
             if event == "os.rename":
                 _written.add(os.path.abspath(os.fsdecode(arguments[1])))
-    elif arguments[2] & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
+    elif not is_read:
         _written.add(path)
     elif not _is_system(path):
         if path.endswith(".pyc"):  # Python is importing one of the user's modules

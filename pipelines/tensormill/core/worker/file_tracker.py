@@ -38,7 +38,7 @@ class FileTracker:
 
     def watching(self, own_files: Sequence[Path] = ()) -> AbstractContextManager[None]:
         self._own = frozenset(map(absolute, own_files))
-        return recording(self._note, only_user_code=not self._run.tracks_all)
+        return recording(self._note, only_user_code=not self._run.tracks_all, known=self._own)
 
     def _note(self, given: str) -> None:
         path = absolute(given)
