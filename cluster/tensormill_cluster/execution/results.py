@@ -11,7 +11,8 @@ from distributed import Future
 from tensormill_cluster import dask_compat
 from tensormill_cluster.request import Cluster, ClusterError
 
-_PATIENCE_S = 0.5
+_LATE_AFTER_S = 0.5
+"""A result that takes longer than this to fetch is late, and is fetched in the background instead."""
 
 
 class ResultQueue:
@@ -23,7 +24,8 @@ class ResultQueue:
 
     def __init__(self, cluster: Cluster, on_poll: Callable[[], None] | None = None) -> None:
         self._cluster, self._client, self._on_poll = cluster, cluster.client, on_poll
-        self._ready: queue.SimpleQueue[Future] = queue.SimpleQueue()  # Its task has ended, or its late result is here.
+        # A future is put here when its task ends, and once more if its result arrives late.
+        self._ready: queue.SimpleQueue[Future] = queue.SimpleQueue()
         self._late: dict[Future, concurrent.futures.Future[Any]] = {}
 
     def expect(self, future: Future) -> None:
@@ -42,18 +44,20 @@ class ResultQueue:
         if self._client.status != "running":
             raise ClusterError("The connection to the Dask scheduler was lost.")
         ended = [future for future in futures if future not in self._late]
-        late = [(future, self._take_late(future)) for future in futures if future in self._late]
-        return late + self._fetch(ended) if ended else late
+        results = [(future, self._take_late(future)) for future in futures if future in self._late]
+        if ended:
+            results += self._fetch(ended)
+        return results
 
     def close(self) -> None:
         while self._late:
             self._late.popitem()[1].cancel()
 
     def _fetch(self, futures: list[Future]) -> list[tuple[Future, Any]]:
-        """Fetch the results in one round trip. If that is slow or fails, each comes later, as soon as it can."""
+        """Fetch the results in one round trip. If that is slow or fails, fetch each in the background instead."""
         fetching = dask_compat.run_on_client_loop(self._client, dask_compat.gather_now(self._client, futures))
         try:
-            return list(zip(futures, fetching.result(_PATIENCE_S), strict=True))
+            return list(zip(futures, fetching.result(_LATE_AFTER_S), strict=True))
         except Exception:
             for future in futures:
                 self._fetch_late(future)
